@@ -1,0 +1,41 @@
+//! Numbers, times and users' names, as people read them.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use crate::schedule::Millis;
+
+/// A name with its control characters escaped, so that it cannot forge a log line or drive a terminal.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let is_unsafe =
+        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(is_unsafe) {
+        return text.into();
+    }
+    text.chars().map(|c| if is_unsafe(c) { c.escape_default().to_string() } else { c.into() }).collect()
+}
+
+/// `1234567` as `1,234,567`.
+pub fn grouped(number: i64) -> String {
+    thousands::Separable::separate_with_commas(&number)
+}
+
+pub fn duration(millis: Millis) -> String {
+    humantime::format_duration(Duration::from_millis(millis.max(0).unsigned_abs())).to_string()
+}
+
+/// `1 bucket`, `2 buckets`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(count as i64), if count == 1 { "" } else { "s" })
+}
+
+/// `; did you mean "x"?` if one of `known` is close to `typed`, or else nothing.
+pub fn suggestion<S: AsRef<str>>(typed: &str, known: impl IntoIterator<Item = S>) -> String {
+    let typed: String = typed.to_lowercase().chars().take(100).collect();
+    let likeness = |name: S| (strsim::jaro_winkler(&typed, &name.as_ref().to_lowercase()), name);
+    let best = known.into_iter().map(likeness).max_by(|a, b| a.0.total_cmp(&b.0));
+    match best {
+        Some((likeness, name)) if likeness >= 0.8 => format!("; did you mean {:?}?", name.as_ref()),
+        _ => String::new(),
+    }
+}
