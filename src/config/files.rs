@@ -1,0 +1,208 @@
+//! Reads the main file and those that it includes into one config.
+
+use std::collections::HashSet;
+use std::fs;
+use std::io::Read as _;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::bucket::{BucketChecker, Shared};
+use super::overlap::Claims;
+use super::problem::{Place, Problems};
+use super::read::{At, Field, Read, Reader};
+use super::tables::{File, MetricsTable};
+use super::{Config, Deployment, Endpoint, Family, RedisSettings, Watchlist, limit, redis};
+
+const MOST_BYTES: u64 = 64 << 20;
+
+/// A config file, and what the environment puts in place of parts of it.
+#[derive(Debug, Clone, Default)]
+pub struct Source {
+    pub path: PathBuf,
+    /// In place of `url`, `cluster` or `sentinel`.
+    pub endpoint: Option<Endpoint>,
+    /// In place of `password_file`.
+    pub credential: Option<PathBuf>,
+    /// In place of everything in `[redis]` but the prefix.
+    pub local: Option<Endpoint>,
+}
+
+/// Loads a config, or reports every mistake in it.
+pub fn load(source: &Source) -> (Result<Config, Problems>, Watchlist) {
+    let mut loader = Loader { bytes_left: MOST_BYTES, ..Loader::default() };
+    let mut problems = Problems::default();
+    let config = loader.main(source, &mut problems);
+    (config.filter(|_| problems.is_empty()).ok_or(problems), loader.watchlist)
+}
+
+#[derive(Default)]
+struct Loader {
+    bytes_left: u64,
+    digest: sha1_smol::Sha1,
+    watchlist: Watchlist,
+    shared: Shared,
+    claims: Claims,
+}
+
+impl Loader {
+    fn main(&mut self, source: &Source, problems: &mut Problems) -> Option<Config> {
+        let folder = source.path.parent().unwrap_or(Path::new(""));
+        self.watchlist.files.push(source.path.clone());
+        let (mut file, mut reader) = self.open(&source.path, problems)?;
+        let redis =
+            redis::check(&std::mem::take(&mut file.redis).take().unwrap_or_default(), folder, &mut reader)?;
+        let mut config = Config {
+            redis: source.overlay(redis),
+            metrics: listen_address(&file.metrics, &mut reader),
+            buckets: Vec::new(),
+            families: Vec::new(),
+            limits: Vec::new(),
+            digest: String::new(),
+        };
+        let patterns = std::mem::take(&mut file.include).take().map_or_else(Vec::new, |many| many.0);
+        let included: Vec<_> =
+            patterns.iter().flat_map(|pattern| self.expand(pattern, folder, &mut reader)).collect();
+        self.gather(file, &mut reader, &mut config);
+
+        let identity = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
+        let mut seen = HashSet::from([identity(&source.path)]);
+        for path in included.iter().filter(|path| seen.insert(identity(path))) {
+            let Some((file, mut reader)) = self.open(path, problems) else { continue };
+            for at in [file.include.at(), file.redis.at(), file.metrics.at()].into_iter().flatten() {
+                reader.complain(
+                    at,
+                    "an included file holds only buckets and limits; move this to the main file",
+                );
+            }
+            self.gather(file, &mut reader, &mut config);
+        }
+
+        if problems.is_empty() && config.buckets.len() + config.families.len() + config.limits.len() == 0 {
+            let example = "add a bucket, such as `[buckets.api]` with `rate = \"50/s\"`";
+            problems.add(whole(&source.path), format!("there is nothing to serve; {example}"));
+        }
+        config.digest = self.digest.digest().to_string()[..12].into();
+        Some(config)
+    }
+
+    fn open<'p>(&mut self, path: &Path, problems: &'p mut Problems) -> Option<(File, Reader<'p>)> {
+        let bytes = self.read(path).map_err(|why| problems.add(whole(path), why)).ok()?;
+        let (text, _, garbled) = encoding_rs::UTF_8.decode(&bytes);
+        let mut reader = Reader::new(path.into(), &text, problems);
+        if garbled {
+            let at = text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0);
+            return reader.wrong(at, "this line is not UTF-8; save the file as UTF-8");
+        }
+        let table = match DeTable::parse(&text) {
+            Ok(table) => Spanned::new(0..0, DeValue::Table(table.into_inner())),
+            Err(error) => {
+                let at = error.span().map_or(0, |span| span.start);
+                return reader.wrong(at, format!("this is not valid TOML: {}", error.message()));
+            }
+        };
+        Some((File::read("the file", &table, &mut reader)?, reader))
+    }
+
+    fn read(&mut self, path: &Path) -> Result<Vec<u8>, String> {
+        let mut bytes = Vec::new();
+        let read =
+            fs::File::open(path).and_then(|file| file.take(self.bytes_left + 1).read_to_end(&mut bytes));
+        let size = read.map_err(|error| format!("cannot read the file: {error}"))? as u64;
+        self.bytes_left =
+            self.bytes_left.checked_sub(size).ok_or("the config is larger than the limit of 64 MiB")?;
+        self.digest.update(&size.to_le_bytes());
+        self.digest.update(&bytes);
+        Ok(bytes)
+    }
+
+    /// A pattern may match nothing; a plain path must exist.
+    fn expand(&mut self, pattern: &At<String>, folder: &Path, reader: &mut Reader<'_>) -> Vec<PathBuf> {
+        if glob::Pattern::escape(&pattern.value) == pattern.value {
+            let path = folder.join(&pattern.value);
+            self.watchlist.files.push(path.clone());
+            return vec![path];
+        }
+        let full = Path::new(&glob::Pattern::escape(&folder.to_string_lossy())).join(&pattern.value);
+        let full = full.to_string_lossy().into_owned();
+        let paths = matching(&full).unwrap_or_else(|why| {
+            reader.complain(pattern.at, format!("cannot follow this `include`: {why}"));
+            Vec::new()
+        });
+        self.watchlist.patterns.push(full);
+        paths
+    }
+
+    fn gather(&mut self, file: File, reader: &mut Reader<'_>, config: &mut Config) {
+        for (name, table) in file.buckets.take().into_iter().flat_map(|named| named.0) {
+            let place = reader.place(name.at);
+            self.claims.name(&name.value, place.clone(), reader.problems);
+            let mut checker = BucketChecker { reader, shared: &mut self.shared, redis: &config.redis };
+            let Some((bucket, members)) = table.and_then(|table| checker.check(name, &table)) else {
+                continue;
+            };
+            self.claims.bucket(&bucket, members.as_ref(), place, reader.problems);
+            match members {
+                Some(members) => config.families.push(Family { bucket: Arc::new(bucket), members }),
+                None => config.buckets.push(Arc::new(bucket)),
+            }
+        }
+        for (name, table) in file.limits.take().into_iter().flat_map(|named| named.0) {
+            self.claims.name(&name.value, reader.place(name.at), reader.problems);
+            self.claims.limit(reader.place(name.at), reader.problems);
+            config.limits.extend(table.and_then(|table| limit::check(name, &table, reader)));
+        }
+    }
+}
+
+impl Source {
+    fn overlay(&self, mut redis: RedisSettings) -> RedisSettings {
+        if let Some(local) = &self.local {
+            return RedisSettings::plain(local.clone(), redis.keys);
+        }
+        if let Some(endpoint) = &self.endpoint {
+            redis.deployment = Deployment::Single(endpoint.clone());
+        }
+        redis.password_file = self.credential.clone().or(redis.password_file);
+        redis
+    }
+}
+
+impl Watchlist {
+    /// The files as they are now, which may not be those that were read.
+    pub fn paths(&self) -> impl Iterator<Item = PathBuf> {
+        let matched = self.patterns.iter().flat_map(|pattern| matching(pattern).unwrap_or_default());
+        self.files.iter().cloned().chain(matched)
+    }
+}
+
+/// Like a shell, this leaves out hidden files, such as editors' locks and Kubernetes' `..data`.
+fn matching(pattern: &str) -> Result<Vec<PathBuf>, String> {
+    let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+    let paths = glob::glob_with(pattern, options).map_err(|error| error.msg)?;
+    paths
+        .filter(|path| !path.as_ref().is_ok_and(|path| path.is_dir()))
+        .map(|path| path.map_err(|error| error.to_string()))
+        .collect()
+}
+
+fn whole(path: &Path) -> Place {
+    Place { file: path.into(), line: 0 }
+}
+
+fn listen_address(metrics: &Field<MetricsTable>, reader: &mut Reader<'_>) -> Option<SocketAddr> {
+    let listen = &metrics.get()?.listen;
+    if matches!(listen, Field::Wrong(_)) {
+        return None;
+    }
+    let address = listen
+        .get()
+        .and_then(|text| text.trim().to_lowercase().replace("localhost", "127.0.0.1").parse().ok());
+    address.or_else(|| {
+        let message = "`[metrics]` needs an IP address and a port, as in `listen = \"127.0.0.1:9713\"`";
+        reader.wrong(listen.at().or(metrics.at())?, message)
+    })
+}

@@ -1,0 +1,118 @@
+//! From TOML text to valid types. `check`, `run` and a reload all come through [`load`].
+
+mod bucket;
+mod changes;
+mod files;
+mod limit;
+mod overlap;
+mod problem;
+mod read;
+mod redis;
+mod tables;
+mod values;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use self::changes::describe_changes;
+pub use self::files::{Source, load};
+pub use self::problem::Problems;
+pub use self::redis::{Deployment, Endpoint, RedisSettings, TlsFiles};
+pub use self::tables::json_schema;
+pub use self::values::parse_duration;
+use crate::schedule::{Millis, Plan, Rate};
+
+/// The largest `max`.
+pub const MOST_TOKENS: i64 = 10_000_000;
+/// The most buckets, members of families included.
+pub const MOST_BUCKETS: usize = 1_000_000;
+/// The longest name, key, member or subject, in bytes.
+pub const LONGEST_NAME: usize = 512;
+
+#[derive(Debug)]
+pub struct Config {
+    pub redis: RedisSettings,
+    pub metrics: Option<SocketAddr>,
+    pub buckets: Vec<Arc<Bucket>>,
+    pub families: Vec<Family>,
+    pub limits: Vec<Limit>,
+    /// Of the files' text; it tells whether two daemons read the same config.
+    pub digest: String,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Bucket {
+    pub name: String,
+    /// The list; for a family, what its members' lists start with, colon included.
+    pub key: Arc<str>,
+    pub plan: Arc<Plan>,
+}
+
+#[derive(Debug)]
+pub struct Family {
+    pub bucket: Arc<Bucket>,
+    pub members: Members,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Members {
+    /// The members' lists.
+    Listed(Vec<Arc<str>>),
+    /// The key of a Redis set.
+    Set(String),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Limit {
+    pub name: String,
+    pub rates: Vec<LimitRate>,
+    pub overrides: Vec<(String, Vec<LimitRate>)>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct LimitRate {
+    pub rate: Rate,
+    pub burst: i64,
+    /// The period as written. It tells a limit's rates apart when they are edited.
+    pub window: Millis,
+}
+
+/// The files that a load read or looked for, whether or not it succeeded.
+#[derive(Debug, Clone, Default)]
+pub struct Watchlist {
+    pub files: Vec<PathBuf>,
+    pub patterns: Vec<String>,
+}
+
+impl Bucket {
+    /// The name that commands know one of this bucket's lists by: `name`, or `family:member`.
+    pub fn name_of(&self, list: &str) -> String {
+        match list.strip_prefix(&*self.key) {
+            Some(member) if !member.is_empty() => format!("{}:{member}", self.name),
+            _ => self.name.clone(),
+        }
+    }
+
+    /// The list, or for a family the form of its lists.
+    pub fn name_of_lists(&self, is_family: bool) -> String {
+        format!("{}{}", self.key, if is_family { "<member>" } else { "" })
+    }
+
+    /// The list of a family's member, or why it cannot have one.
+    pub fn list_of(&self, member: &[u8], redis: &RedisSettings) -> Result<Arc<str>, String> {
+        let list = str::from_utf8(member).map_err(|_| "is not UTF-8".to_owned()).and_then(|member| {
+            let list = [&self.key, member].concat();
+            check_name(member).and_then(|()| redis.check_list(&list)).map(|()| list.into())
+        });
+        list.map_err(|why| format!("the member {} {why}", problem::quoted(&String::from_utf8_lossy(member))))
+    }
+}
+
+fn check_name(name: &str) -> Result<(), String> {
+    match name.len() {
+        0 => Err("is empty".into()),
+        1..=LONGEST_NAME => Ok(()),
+        _ => Err(format!("is longer than {LONGEST_NAME} bytes")),
+    }
+}

@@ -1,0 +1,71 @@
+//! Mistakes in a config, each with its file and line.
+//!
+//! No message quotes a line, since any line might hold a password.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::text::printable;
+
+const MOST_SHOWN: usize = 100;
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Place {
+    pub file: Arc<Path>,
+    /// 0 for the file as a whole.
+    pub line: usize,
+}
+
+#[derive(Debug, Default)]
+pub struct Problems(Vec<(Place, String)>);
+
+impl Problems {
+    pub(super) fn add(&mut self, place: Place, message: impl Into<String>) {
+        self.0.push((place, message.into()));
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Suggestions are slow to find, and past this point nobody sees them.
+    pub(super) fn is_full(&self) -> bool {
+        self.0.len() >= MOST_SHOWN
+    }
+
+    /// A line for each mistake, in the order of the files.
+    pub fn lines(&self) -> Vec<String> {
+        let mut shown: Vec<_> = self.0.iter().take(MOST_SHOWN).collect();
+        shown.sort_by_key(|(place, _)| place);
+        let more = self.0.len() - shown.len();
+        let lines =
+            shown.iter().map(|(place, message)| printable(&format!("{place}: {message}")).into_owned());
+        lines.chain((more > 0).then(|| format!("and {more} more mistakes"))).collect()
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.line {
+            0 => write!(f, "{}", self.file.display()),
+            line => write!(f, "{}:{line}", self.file.display()),
+        }
+    }
+}
+
+impl fmt::Display for Problems {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.lines().join("\n"))
+    }
+}
+
+impl std::error::Error for Problems {}
+
+/// A user's value for a message, unless it may be a URL with a password in it.
+pub(super) fn quoted(value: &str) -> String {
+    if value.contains("://") || value.len() > 200 || (value.contains('@') && value.contains(':')) {
+        return "this value".into();
+    }
+    format!("{value:?}")
+}
