@@ -1,0 +1,62 @@
+-- The list of tokens that consumers pop.
+
+local fault = require('fault')
+
+local call, try, unpack = redis.call, redis.pcall, unpack
+local TOKEN = '1'
+local CHUNK = 2000 -- `unpack` fails at 8,000 values
+
+local list = {}
+
+--- The most tokens that one call pushes, so that it never holds Redis for long.
+list.BUDGET = 20000
+
+--- The number of tokens. Looks at both ends, since a full scan could take too long.
+---@param key string
+---@return integer
+function list.length(key)
+  local length = try('LLEN', key)
+  if length == 0 then
+    return 0
+  elseif type(length) == 'table' then
+    if not length.err:find('WRONGTYPE', 1, true) then
+      fault.raise(length.err)
+    end
+    fault.raise('the key holds a ' .. call('TYPE', key).ok .. ', not tokens; move it, or give the bucket another key')
+  elseif call('LINDEX', key, '0') ~= TOKEN or (length > 1 and call('LINDEX', key, '-1') ~= TOKEN) then
+    fault.raise('the list holds other things than tokens; move them, or give the bucket another key')
+  end
+  return length
+end
+
+local tokens = { TOKEN, TOKEN, TOKEN, TOKEN, TOKEN, TOKEN, TOKEN, TOKEN }
+
+---@param key string
+---@param count integer
+function list.push(key, count)
+  while count > 0 do
+    local chunk = count < CHUNK and count or CHUNK
+    if not tokens[chunk] then
+      for i = #tokens + 1, chunk do
+        tokens[i] = TOKEN
+      end
+    end
+    call('LPUSH', key, unpack(tokens, 1, chunk))
+    count = count - chunk
+  end
+end
+
+---@param key string
+---@param count integer
+function list.drop(key, count)
+  call('LTRIM', key, '0', -count - 1)
+end
+
+--- Changes nothing, but wakes the daemons that watch the list.
+---@param key string
+function list.ring(key)
+  list.push(key, 1)
+  list.drop(key, 1)
+end
+
+return list

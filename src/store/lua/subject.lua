@@ -1,0 +1,133 @@
+-- The state of one subject of a per-key limit, stored as JSON:
+--   {"v":1,"num":[whole tokens],"part":[fractions, in 1/period],"time":ms,"rates":"..."}
+-- `rates` says what the numbers were counted under: "amount/period/burst/window" for each rate.
+
+local fault = require('fault')
+
+---@class Rate
+---@field amount integer tokens per period, in lowest terms
+---@field period integer
+---@field burst integer
+---@field window integer the period as written, which names the rate across edits
+
+local FORMAT = 1
+local floor, min = math.floor, math.min
+
+local subject = {}
+
+---@param text string
+---@return Rate[]
+function subject.rates(text)
+  local rates = {}
+  for amount, period, burst, window in text:gmatch('(%d+)/(%d+)/(%d+)/(%d+)') do
+    rates[#rates + 1] = { amount = amount + 0, period = period + 0, burst = burst + 0, window = window + 0 }
+  end
+  return rates
+end
+
+--- A balance is a whole number of 1/period tokens, so refills are exact.
+---@param state table
+---@param i integer
+---@param rate Rate
+---@param elapsed integer
+---@return integer
+local function refilled(state, i, rate, elapsed)
+  return min(state.num[i] * rate.period + state.part[i] + elapsed * rate.amount, rate.burst * rate.period)
+end
+
+--- Balances after an edit. Nobody knows when it came, so the stingier of the two rates applies until now.
+--- A rate with a new window starts with what was spent of the rates that went.
+---@param state table
+---@param rates Rate[]
+---@param elapsed integer
+---@return integer[]
+local function carry_over(state, rates, elapsed)
+  local olds, position, stays, spent, balances = subject.rates(state.rates), {}, {}, 0, {}
+  for _, rate in ipairs(rates) do
+    stays[rate.window] = true
+  end
+  for j, old in ipairs(olds) do
+    position[old.window] = j
+    if not stays[old.window] then
+      spent = math.max(spent, old.burst - floor(refilled(state, j, old, elapsed) / old.period))
+    end
+  end
+  for i, rate in ipairs(rates) do
+    local j, tokens = position[rate.window], math.max(rate.burst - spent, 0)
+    if j then
+      local old = olds[j]
+      local at_new_pace = state.num[j] + state.part[j] / old.period + elapsed * rate.amount / rate.period
+      tokens = min(refilled(state, j, old, elapsed) / old.period, at_new_pace, rate.burst)
+    end
+    balances[i] = floor(tokens * rate.period)
+  end
+  return balances
+end
+
+---@param raw string
+---@param text string
+---@param rates Rate[]
+---@param now integer
+---@return integer[] balances
+---@return boolean stale
+local function read(raw, text, rates, now)
+  local state = cjson.decode(raw)
+  if state.v > FORMAT then
+    fault.raise('has format ' .. state.v .. ', from a newer refilld; upgrade this one')
+  end
+  local elapsed = now > state.time and now - state.time or 0
+  if state.rates ~= text then
+    return carry_over(state, rates, elapsed), true
+  end
+  local balances = {}
+  for i = 1, #rates do
+    balances[i] = refilled(state, i, rates[i], elapsed)
+  end
+  return balances, now < state.time
+end
+
+---@param key string
+---@param text string the rates in force, as text
+---@param rates Rate[]
+---@param now integer
+---@return integer[] balances
+---@return boolean stale the stored state predates an edit or a clock step, and should be written again
+function subject.load(key, text, rates, now)
+  local raw = redis.pcall('GET', key)
+  if not raw then
+    local balances = {}
+    for i = 1, #rates do
+      balances[i] = rates[i].burst * rates[i].period
+    end
+    return balances, false
+  elseif type(raw) == 'table' and not raw.err:find('WRONGTYPE', 1, true) then
+    fault.raise(raw.err)
+  end
+  local ok, balances, stale = pcall(read, raw, text, rates, now)
+  if not ok then
+    fault.raise("the key '" .. key .. "' " .. (balances.fault or "does not hold a limit's state; delete it"))
+  end
+  return balances, stale
+end
+
+--- Stores the balances until they are all full again.
+---@param key string
+---@param text string
+---@param rates Rate[]
+---@param balances integer[]
+---@param now integer
+function subject.store(key, text, rates, balances, now)
+  local values, count, ttl = {}, #rates, 1
+  for i = 1, count do
+    local rate, balance = rates[i], balances[i]
+    local whole = floor(balance / rate.period)
+    values[i], values[count + i] = whole, balance - whole * rate.period
+    ttl = math.max(ttl, (rate.burst * rate.period - balance) / rate.amount)
+  end
+  values[2 * count + 1], values[2 * count + 2] = now, text
+  local numbers = ('%d,'):rep(count - 1) .. '%d'
+  local layout = '{"v":' .. FORMAT .. ',"num":[' .. numbers .. '],"part":[' .. numbers .. '],"time":%d,"rates":"%s"}'
+  redis.call('SET', key, layout:format(unpack(values)), 'PX', ('%d'):format(math.ceil(ttl)))
+end
+
+return subject
