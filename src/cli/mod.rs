@@ -1,0 +1,112 @@
+//! The commands, and their exit codes.
+
+mod args;
+mod check;
+mod output;
+mod snapshot;
+mod status;
+mod steer;
+mod take;
+mod target;
+mod top;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser};
+
+use self::args::{Args, Command, Generated};
+pub use self::output::say;
+use self::steer::Order;
+use self::target::Session;
+use crate::config::{self, Endpoint, Problems, Source};
+use crate::schedule::NEVER;
+use crate::telemetry::logs;
+use crate::{daemon, store};
+
+/// The name of the systemd credential that holds Redis's password.
+const CREDENTIAL: &str = "redis-password";
+
+/// A failure that has an exit code of its own.
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    /// The command has already said so.
+    #[error("no tokens")]
+    Refused,
+    #[error("{0}")]
+    Usage(String),
+    #[error("REFILLD_REDIS_URL {0}")]
+    Environment(&'static str),
+}
+
+pub fn main() -> ExitCode {
+    let args = Args::parse();
+    let result =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Into::into).and_then(
+            |runtime| {
+                let result = runtime.block_on(execute(args));
+                // A large config that is still being read must not delay the exit.
+                runtime.shutdown_background();
+                result
+            },
+        );
+    result.map_or_else(|error| report(&error), |()| ExitCode::SUCCESS)
+}
+
+async fn execute(Args { config, command }: Args) -> Result<()> {
+    let source = source(config)?;
+    let session = || Ok::<_, Problems>(Session::new(config::load(&source).0?));
+    match command {
+        Command::Run { local, log_format } => {
+            logs::start(log_format)?;
+            daemon::run(source, local).await
+        }
+        Command::Check { quiet: true, .. } => Ok(config::load(&source).0.map(drop)?),
+        Command::Check { json, .. } => check::run(&config::load(&source).0?, &source.path, json),
+        Command::Status { name, json } => status::run(&session()?, name.as_deref(), json).await,
+        Command::Top => top::run(&session()?).await,
+        Command::Take { name, n, wait, json } => {
+            take::run(&session()?, &name, n, wait.map(|wait| wait.unwrap_or(NEVER)), json).await
+        }
+        Command::Add { subject, n } => steer::run(&session()?, subject, Order::Add(n)).await,
+        Command::Reset(subject) => steer::run(&session()?, subject, Order::Reset).await,
+        Command::Pause { subject, duration } => {
+            steer::run(&session()?, subject, Order::Pause(duration)).await
+        }
+        Command::Resume(subject) => steer::run(&session()?, subject, Order::Resume).await,
+        Command::Generate(Generated::Schema) => output::json(&config::json_schema()),
+        Command::Generate(Generated::Man { folder }) => {
+            Ok(clap_mangen::generate_to(Args::command(), folder)?)
+        }
+        Command::Generate(Generated::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Args::command(), "refilld", &mut script);
+            say(String::from_utf8_lossy(&script).trim_end());
+            Ok(())
+        }
+    }
+}
+
+fn source(path: PathBuf) -> Result<Source, Failure> {
+    let url = std::env::var_os("REFILLD_REDIS_URL").filter(|url| !url.is_empty());
+    let endpoint =
+        url.map(|url| Endpoint::parse(&url.to_string_lossy())).transpose().map_err(Failure::Environment)?;
+    let credential =
+        std::env::var_os("CREDENTIALS_DIRECTORY").map(|folder| PathBuf::from(folder).join(CREDENTIAL));
+    Ok(Source { path, endpoint, credential: credential.filter(|path| path.exists()), local: None })
+}
+
+fn report(error: &anyhow::Error) -> ExitCode {
+    let outage = error.downcast_ref().is_some_and(store::Error::is_outage);
+    let (code, lead) = match error.downcast_ref() {
+        Some(Failure::Refused) => return 1.into(),
+        Some(Failure::Usage(_)) => (2, "refilld: "),
+        Some(Failure::Environment(_)) => (78, "refilld: "),
+        None if error.is::<Problems>() => (78, ""),
+        None if outage => (69, "refilld: Redis is not available: "),
+        None => (70, "refilld: "),
+    };
+    output::complain(format_args!("{lead}{error:#}"));
+    code.into()
+}

@@ -1,0 +1,68 @@
+//! `refilld status`.
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::output::{self, roughly, say};
+use super::snapshot::Snapshot;
+use super::take::Taker;
+use super::target::{Census, Session, Target};
+use crate::schedule::NEVER;
+use crate::text::{grouped, printable};
+
+const MOST_TROUBLES: usize = 20;
+
+pub async fn run(session: &Session, name: Option<&str>, json: bool) -> Result<()> {
+    let only = match name {
+        None => None,
+        Some(name) => match session.resolve(name).await? {
+            Target::List(list) => Some(Census { lists: vec![list], troubles: Vec::new() }),
+            Target::Family(family) => Some(session.family(family).await?),
+            Target::Subject(limit, key) => {
+                let remaining = Taker::of_subject(session, limit, key).attempt(0).await?.remaining;
+                return output::either(json, &json!({ "name": name, "remaining": remaining }), || {
+                    format!("{} has {} left.", printable(name), grouped(remaining))
+                });
+            }
+        },
+    };
+    let snapshot = Snapshot::take(session, only).await?;
+    if json {
+        return output::json(&snapshot);
+    }
+
+    let now = snapshot.time.0;
+    let number = |number: Option<i64>| number.map_or_else(|| "-".into(), grouped);
+    let rows = snapshot.buckets.iter().map(|row| {
+        let next = if row.next_refill.0 < NEVER {
+            format!("in {}", roughly(row.next_refill.0 - now))
+        } else {
+            "-".into()
+        };
+        [
+            row.name.clone(),
+            number(row.level),
+            grouped(row.max),
+            number(row.quota_left),
+            next,
+            row.describe(now),
+        ]
+    });
+    if !snapshot.buckets.is_empty() {
+        say(output::table(["BUCKET", ">LEVEL", ">MAX", ">QUOTA LEFT", "NEXT REFILL", "STATE"], rows));
+    }
+    snapshot.troubles.iter().take(MOST_TROUBLES).for_each(|trouble| say(printable(trouble)));
+    if let more @ 1.. = snapshot.troubles.len().saturating_sub(MOST_TROUBLES) {
+        say(format_args!("and {more} more; --json lists them all"));
+    }
+    say(snapshot.headline());
+    for daemon in snapshot.daemons.iter().flatten() {
+        let age = roughly(now.saturating_sub(daemon.loaded));
+        say(format_args!(
+            "  {}  config {}, loaded {age} ago",
+            printable(&daemon.name),
+            printable(&daemon.config)
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,109 @@
+//! `refilld take`, through the same Lua that consumers call.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use serde::Serialize;
+use tokio::time::sleep;
+
+use super::Failure;
+use super::output::{self, roughly};
+use super::target::{Session, Target};
+use crate::config::Limit;
+use crate::schedule::{Millis, NEVER};
+use crate::store::Error;
+use crate::store::client::{Client, Request};
+use crate::store::library::Command;
+use crate::store::script::Script;
+use crate::text::{counted, grouped};
+
+/// A refund or an operator can bring tokens sooner than the schedule would.
+const LONGEST_NAP: Millis = 500;
+const SHORTEST_NAP: Millis = 5;
+
+#[derive(Debug, Clone, Copy, Serialize)]
+pub struct Verdict {
+    pub allowed: bool,
+    pub remaining: i64,
+    pub retry_after_ms: Millis,
+}
+
+pub struct Taker<'a> {
+    client: &'a Client,
+    script: Script,
+    key: String,
+    is_list: bool,
+}
+
+pub async fn run(session: &Session, name: &str, amount: i64, wait: Option<Millis>, json: bool) -> Result<()> {
+    let taker = match session.resolve(name).await? {
+        Target::List(list) => {
+            let script = Command::take(&session.config.redis.keys).script();
+            Taker { client: &session.client, script, key: list.key.to_string(), is_list: true }
+        }
+        Target::Subject(limit, key) => Taker::of_subject(session, limit, key),
+        Target::Family(_) => {
+            bail!(Failure::Usage(format!("{name:?} is a family; name a member, as in {name}:<member>")))
+        }
+    };
+    let verdict = taker.take(amount, wait.unwrap_or(0)).await?;
+    output::either(json, &verdict, || match verdict {
+        Verdict { allowed: true, remaining, .. } => {
+            format!("Took {}; {} left.", counted(amount as usize, "token"), grouped(remaining))
+        }
+        Verdict { remaining, retry_after_ms, .. } => {
+            format!("Refused: {} left; try again in {}.", grouped(remaining), roughly(retry_after_ms))
+        }
+    })?;
+    if verdict.allowed { Ok(()) } else { Err(Failure::Refused.into()) }
+}
+
+impl<'a> Taker<'a> {
+    pub fn of_subject(session: &'a Session, limit: &Limit, key: String) -> Self {
+        let script = Command::allow(&session.config.redis.keys, limit).script();
+        Self { client: &session.client, script, key, is_list: false }
+    }
+
+    pub async fn attempt(&self, amount: i64) -> Result<Verdict, Error> {
+        let call = self.script.call(1).arg(&self.key).arg(amount).arg("DETAIL").take();
+        let (allowed, remaining, retry_after_ms) = self.client.eval(&self.key, &self.script, &call).await?;
+        Ok(Verdict { allowed, remaining, retry_after_ms })
+    }
+
+    async fn take(&self, amount: i64, wait: Millis) -> Result<Verdict> {
+        let started = Instant::now();
+        loop {
+            let verdict = self.attempt(amount).await?;
+            let left = if wait == NEVER { NEVER } else { wait - started.elapsed().as_millis() as Millis };
+            if verdict.allowed || left <= 0 {
+                return Ok(verdict);
+            }
+            if !self.is_list || amount > 1 {
+                sleep(millis(verdict.retry_after_ms.clamp(SHORTEST_NAP, LONGEST_NAP).min(left))).await;
+            } else if self.wait_in_line(left).await? {
+                // The token is taken, whether or not Redis can still say how many are left.
+                let remaining = self.attempt(0).await.map_or(0, |after| after.remaining);
+                return Ok(Verdict { allowed: true, remaining, retry_after_ms: 0 });
+            }
+        }
+    }
+
+    /// One BRPOP keeps one place in line. Redis times it out, so no token goes to a client that has left.
+    async fn wait_in_line(&self, wait: Millis) -> Result<bool> {
+        // Redis rounds a timeout down, and 0 means for ever.
+        let seconds = if wait == NEVER { 0.0 } else { (wait + 1) as f64 / 1e3 };
+        let command = redis::cmd("BRPOP").arg(&self.key).arg(seconds).take();
+        let request = Request { key: &self.key, command: &command, script: None, blocks: millis(wait) };
+        match self.client.send::<Option<(String, Vec<u8>)>>(request).await? {
+            Some((_, item)) if item != b"1" => {
+                self.client.query::<()>(&self.key, redis::cmd("RPUSH").arg(&self.key).arg(item)).await?;
+                bail!("the list {:?} holds other things than tokens", self.key)
+            }
+            popped => Ok(popped.is_some()),
+        }
+    }
+}
+
+fn millis(millis: Millis) -> Duration {
+    Duration::from_millis(millis.unsigned_abs())
+}

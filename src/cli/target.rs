@@ -1,0 +1,168 @@
+//! From a name on the command line to the lists or the subject that it means.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::Failure;
+use crate::config::{Bucket, Config, Family, Limit, Members};
+use crate::store::Error;
+use crate::store::client::Client;
+use crate::store::members::Scan;
+use crate::text::suggestion;
+
+pub struct Session {
+    pub config: Config,
+    pub client: Client,
+}
+
+#[derive(Debug, Clone)]
+pub struct List {
+    pub key: Arc<str>,
+    pub bucket: Arc<Bucket>,
+}
+
+pub enum Target<'a> {
+    List(List),
+    Family(&'a Family),
+    /// A limit, and the key of one of its subjects.
+    Subject(&'a Limit, String),
+}
+
+/// The lists that could be named, and a line for each family or member that could not.
+#[derive(Default)]
+pub struct Census {
+    pub lists: Vec<List>,
+    pub troubles: Vec<String>,
+}
+
+impl List {
+    pub fn name(&self) -> String {
+        self.bucket.name_of(&self.key)
+    }
+
+    fn of(bucket: &Arc<Bucket>) -> Self {
+        Self { key: bucket.key.clone(), bucket: bucket.clone() }
+    }
+}
+
+impl Session {
+    pub fn new(config: Config) -> Self {
+        Self { client: Client::new(&config.redis, None), config }
+    }
+
+    pub async fn resolve(&self, name: &str) -> Result<Target<'_>> {
+        let config = &self.config;
+        let (head, tail) = name.split_once(':').map_or((name, None), |(head, tail)| (head, Some(tail)));
+        let bucket = config.buckets.iter().find(|bucket| bucket.name == head);
+        let family = config.families.iter().find(|family| family.bucket.name == head);
+        let limit = config.limits.iter().find(|limit| limit.name == head);
+        let usage = match (bucket, family, limit, tail) {
+            (Some(bucket), .., None) => return Ok(Target::List(List::of(bucket))),
+            (Some(_), ..) => format!("{head:?} is a plain bucket; leave out the `:` and what follows"),
+            (_, Some(family), _, None) => return Ok(Target::Family(family)),
+            (_, Some(family), _, Some(member)) => return self.member(family, member).await.map(Target::List),
+            (.., Some(_), None | Some("")) => {
+                format!("{head:?} is a limit; name a subject, as in {head}:alice")
+            }
+            (.., Some(limit), Some(subject)) => {
+                return Ok(Target::Subject(limit, config.redis.keys.subject(head, subject)));
+            }
+            _ => {
+                let buckets =
+                    config.buckets.iter().chain(config.families.iter().map(|family| &family.bucket));
+                let hint = match buckets.clone().find(|bucket| *bucket.key == *name) {
+                    Some(bucket) => format!("; that is the list of {:?}", bucket.name),
+                    None => suggestion(
+                        head,
+                        buckets
+                            .map(|bucket| &bucket.name)
+                            .chain(config.limits.iter().map(|limit| &limit.name)),
+                    ),
+                };
+                format!("the config has no bucket or limit named {head:?}{hint}")
+            }
+        };
+        Err(Failure::Usage(usage).into())
+    }
+
+    /// Every list that a daemon with this config serves.
+    pub async fn census(&self) -> Census {
+        let mut census =
+            Census { lists: self.config.buckets.iter().map(List::of).collect(), troubles: Vec::new() };
+        let overridden: HashSet<_> = self.config.buckets.iter().map(|bucket| &bucket.key).collect();
+        for family in &self.config.families {
+            match self.members(family).await {
+                Ok(members) => {
+                    census
+                        .lists
+                        .extend(members.lists.into_iter().filter(|list| !overridden.contains(&list.key)));
+                    census.troubles.extend(members.troubles);
+                }
+                Err(error) => census
+                    .troubles
+                    .push(format!("{}: cannot read the set of members: {error}", family.bucket.name)),
+            }
+        }
+        census
+    }
+
+    /// A family's members, with the buckets that override any of them.
+    pub async fn family(&self, family: &Family) -> Result<Census, Error> {
+        let mut census = self.members(family).await?;
+        let overrides =
+            self.config.buckets.iter().filter(|bucket| bucket.key.starts_with(&*family.bucket.key));
+        let overrides: Vec<_> = overrides.map(List::of).collect();
+        let overridden: HashSet<_> = overrides.iter().map(|list| &list.key).collect();
+        census.lists.retain(|list| !overridden.contains(&list.key));
+        census.lists.extend(overrides);
+        Ok(census)
+    }
+
+    async fn members(&self, Family { bucket, members }: &Family) -> Result<Census, Error> {
+        let list = |key: Arc<str>| List { key, bucket: bucket.clone() };
+        let set = match members {
+            Members::Listed(keys) => {
+                return Ok(Census { lists: keys.iter().cloned().map(list).collect(), troubles: Vec::new() });
+            }
+            Members::Set(set) => set,
+        };
+        let (mut scan, mut found, mut census) =
+            (Scan::new(&self.client, set), BTreeSet::new(), Census::default());
+        while let Some(page) = scan.next_page().await? {
+            found.extend(page);
+        }
+        for member in found {
+            match bucket.list_of(&member, &self.config.redis) {
+                Ok(key) => census.lists.push(list(key)),
+                Err(why) => census.troubles.push(format!("{}: {why}", bucket.name)),
+            }
+        }
+        Ok(census)
+    }
+
+    async fn member(&self, Family { bucket, members }: &Family, member: &str) -> Result<List> {
+        let key = bucket.list_of(member.as_bytes(), &self.config.redis).map_err(Failure::Usage)?;
+        if let Some(bucket) = self.config.buckets.iter().find(|bucket| bucket.key == key) {
+            return Ok(List::of(bucket));
+        }
+        let hint = match members {
+            Members::Listed(keys) if keys.contains(&key) => None,
+            Members::Listed(keys) => {
+                Some(suggestion(member, keys.iter().filter_map(|key| key.strip_prefix(&*bucket.key))))
+            }
+            Members::Set(set) => {
+                let present: bool =
+                    self.client.query(set, redis::cmd("SISMEMBER").arg(set).arg(member)).await?;
+                (!present).then(|| format!("; add it to the set {set:?}"))
+            }
+        };
+        match hint {
+            None => Ok(List { key, bucket: bucket.clone() }),
+            Some(hint) => {
+                Err(Failure::Usage(format!("{member:?} is not a member of {:?}{hint}", bucket.name)).into())
+            }
+        }
+    }
+}

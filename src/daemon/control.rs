@@ -1,0 +1,152 @@
+//! The control thread: everything that could take long enough to delay a refill.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use tokio::sync::{Notify, mpsc};
+use tracing::{error, info};
+
+use super::engine::Change;
+use super::follow::{Followers, News};
+use super::reload::{self, Watch};
+use super::roster::{Edits, Roster};
+use crate::config::{self, Config, Source};
+use crate::store::library::Library;
+use crate::telemetry::http::Server;
+use crate::telemetry::metrics::Metrics;
+use crate::telemetry::systemd;
+
+/// Edits that the refill loop takes in at a time: well under a millisecond of work.
+const PIECE: usize = 500;
+
+pub struct Start {
+    pub source: Source,
+    pub config: Arc<Config>,
+    pub watch: Watch,
+    pub hangup: Arc<Notify>,
+    pub metrics: Arc<Metrics>,
+    pub changes: mpsc::Sender<Change>,
+}
+
+struct Control {
+    roster: Roster,
+    followers: Followers,
+    server: Option<Server>,
+    metrics: Arc<Metrics>,
+    changes: mpsc::Sender<Change>,
+    /// Why the files were last refused, so that it is logged once.
+    refusal: Option<String>,
+}
+
+impl Start {
+    /// Ends only if the daemon cannot start, or has stopped.
+    pub fn run(self) -> Result<()> {
+        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(self.control())
+    }
+
+    async fn control(self) -> Result<()> {
+        let Self { source, config, mut watch, hangup, metrics, changes } = self;
+        let mut server = None;
+        listen(&mut server, &config, &metrics).await?;
+        info!("serving {} from {}", config.summary(), source.path.display());
+        let (roster, edits) = Roster::new(config, &metrics);
+        let mut control = Control {
+            followers: Followers::start(roster.config()),
+            roster,
+            server,
+            metrics,
+            changes,
+            refusal: None,
+        };
+        control.announce(edits).await?;
+        systemd::ready();
+
+        loop {
+            let next = async {
+                let asked = watch.changed(&hangup).await;
+                (asked, reload::load(source.clone()).await)
+            };
+            let (asked, loaded) = control.follow_until(next).await?;
+            watch = loaded.watch;
+            control.reload(loaded.config, asked).await?;
+        }
+    }
+}
+
+impl Control {
+    async fn follow_until<T>(&mut self, other: impl Future<Output = T>) -> Result<T> {
+        tokio::pin!(other);
+        loop {
+            let (family, news) = tokio::select! {
+                result = &mut other => return Ok(result),
+                Some(sighting) = self.followers.next() => sighting,
+            };
+            let edits = match news {
+                News::Members(members) => self.roster.sighted(&family, members),
+                News::ScanEnded { whole } => self.roster.scanned(&family, whole),
+            };
+            self.send(edits).await?;
+        }
+    }
+
+    async fn reload(&mut self, config: Result<Config>, asked: bool) -> Result<()> {
+        let usable = async {
+            let config = config?;
+            listen(&mut self.server, &config, &self.metrics).await.map(|()| config)
+        };
+        let config = match usable.await {
+            Ok(config) => Arc::new(config),
+            Err(cause) => {
+                let cause = format!("{cause:#}");
+                if asked || self.refusal.as_ref() != Some(&cause) {
+                    cause.lines().for_each(|line| error!("reload refused, nothing changed: {line}"));
+                }
+                self.refusal = Some(cause);
+                self.metrics.set_reload_good(false);
+                return Ok(());
+            }
+        };
+        let was_refused = self.refusal.take().is_some();
+        self.metrics.set_reload_good(true);
+        if config.digest == self.roster.config().digest {
+            if asked || was_refused {
+                info!("reloaded: nothing changed");
+            }
+            return Ok(());
+        }
+        info!("reloaded: {}", config::describe_changes(self.roster.config(), &config));
+        self.followers = Followers::start(&config);
+        let edits = self.roster.reconfigure(config, &self.metrics);
+        self.announce(edits).await
+    }
+
+    async fn announce(&self, edits: Edits) -> Result<()> {
+        let config = self.roster.config();
+        let library = Arc::new(Library::new(&config.redis.keys, &config.limits));
+        self.changes
+            .send(Change::Config {
+                redis: Box::new(config.redis.clone()),
+                library,
+                digest: config.digest.clone(),
+            })
+            .await?;
+        self.send(edits).await
+    }
+
+    async fn send(&self, edits: Edits) -> Result<()> {
+        for piece in edits.chunks(PIECE) {
+            self.changes.send(Change::Lists(piece.to_vec())).await?;
+        }
+        Ok(())
+    }
+}
+
+/// The one part of a valid config that can still fail, so it takes effect first.
+async fn listen(server: &mut Option<Server>, config: &Config, metrics: &Arc<Metrics>) -> Result<()> {
+    match (server.as_mut(), config.metrics) {
+        (_, None) => *server = None,
+        (Some(server), Some(address)) => server.move_to(address).await?,
+        (None, Some(address)) => *server = Some(Server::start(address, metrics.clone()).await?),
+    }
+    Ok(())
+}

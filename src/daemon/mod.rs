@@ -1,0 +1,83 @@
+//! `refilld run`.
+//!
+//! Two threads share the work. The refill loop ([`engine`]) does only what is quick. The control
+//! thread ([`control`]) reads configs, follows families and serves metrics, and tells the loop
+//! what changed in small pieces.
+
+mod agenda;
+mod clock;
+mod control;
+mod dispatch;
+mod duties;
+mod engine;
+mod fleet;
+mod follow;
+mod link;
+mod local;
+mod nodes;
+mod reload;
+mod roster;
+mod settle;
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use futures_util::StreamExt;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook_tokio::Signals;
+use tokio::sync::{Notify, mpsc, oneshot};
+use tracing::info;
+
+use self::engine::Engine;
+use self::local::LocalRedis;
+use crate::config::Source;
+use crate::telemetry::{metrics::Metrics, systemd};
+
+/// Pieces of change that may wait for the refill loop.
+const CHANGE_BACKLOG: usize = 4;
+
+/// Runs until SIGTERM or SIGINT.
+pub async fn run(mut source: Source, local: bool) -> Result<()> {
+    let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP]).context("cannot listen for signals")?;
+    let hangup = Arc::new(Notify::new());
+    let stopped = async {
+        while signals.next().await == Some(SIGHUP) {
+            hangup.notify_one();
+        }
+    };
+
+    let metrics = Arc::new(Metrics::new()?);
+    let (changes, changed) = mpsc::channel(CHANGE_BACKLOG);
+    let mut engine = Engine::new(metrics.clone());
+    let mut local_redis = None;
+    let serve = async {
+        if local {
+            source.local = Some(local_redis.insert(LocalRedis::start().await?).endpoint());
+        }
+        let loaded = reload::load(source.clone()).await;
+        let config = Arc::new(loaded.config?);
+        if let Some(redis) = &local_redis {
+            redis.introduce(&config, &source.path);
+        }
+        let (ended, control_ended) = oneshot::channel();
+        let control =
+            control::Start { source, config, watch: loaded.watch, hangup: hangup.clone(), metrics, changes };
+        std::thread::Builder::new().name("control".into()).spawn(|| ended.send(control.run()))?;
+        engine.run(changed).await;
+        control_ended.await?
+    };
+    let result = tokio::select! {
+        result = serve => result,
+        () = stopped => {
+            info!("stopping");
+            Ok(())
+        }
+    };
+
+    systemd::stopping();
+    engine.leave().await;
+    if let Some(redis) = local_redis {
+        redis.stop().await;
+    }
+    result
+}

@@ -1,0 +1,71 @@
+//! Notices when the config's files have changed, and have been left alone for long enough to read.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use tokio::sync::Notify;
+use tokio::task::spawn_blocking;
+use tokio::time::timeout;
+
+use crate::config::{self, Config, Source, Watchlist};
+
+const POLL: Duration = Duration::from_millis(200);
+/// The first part of a file can be a valid config, so a writer gets this long to go on.
+const QUIET: Duration = Duration::from_secs(1);
+
+/// Each file's identity and time of change. Links are followed, so a swap of one shows too.
+type Fingerprint = Vec<(PathBuf, Option<(u64, u64, i64, i64)>)>;
+
+#[derive(Default)]
+pub struct Watch {
+    watchlist: Watchlist,
+    /// Empty if the files changed while they were being read.
+    loaded: Fingerprint,
+}
+
+pub struct Loaded {
+    pub config: Result<Config>,
+    pub watch: Watch,
+}
+
+pub async fn load(source: Source) -> Loaded {
+    let loading = spawn_blocking(move || {
+        let started = jiff::Timestamp::now().as_second();
+        let (config, watchlist) = config::load(&source);
+        let mut loaded = fingerprint(&watchlist);
+        // Reading again is cheap beside missing a write, and the same text changes nothing.
+        let during = started - 1..=jiff::Timestamp::now().as_second();
+        if loaded.iter().any(|(_, stat)| stat.is_some_and(|(_, _, changed, _)| during.contains(&changed))) {
+            loaded.clear();
+        }
+        Loaded { config: config.map_err(Into::into), watch: Watch { watchlist, loaded } }
+    });
+    loading.await.unwrap_or_else(|error| Loaded { config: Err(error.into()), watch: Watch::default() })
+}
+
+impl Watch {
+    /// Waits for a change or a SIGHUP, and says whether it was a SIGHUP.
+    pub async fn changed(&self, hangup: &Notify) -> bool {
+        let (mut seen, mut since) = (fingerprint(&self.watchlist), Instant::now());
+        while timeout(POLL, hangup.notified()).await.is_err() {
+            let now = fingerprint(&self.watchlist);
+            if now != seen {
+                (seen, since) = (now, Instant::now());
+            } else if seen != self.loaded && since.elapsed() >= QUIET {
+                return false;
+            }
+        }
+        true
+    }
+}
+
+fn fingerprint(watchlist: &Watchlist) -> Fingerprint {
+    let stat = |path: PathBuf| {
+        let stat =
+            path.metadata().ok().map(|meta| (meta.ino(), meta.size(), meta.ctime(), meta.ctime_nsec()));
+        (path, stat)
+    };
+    watchlist.paths().map(stat).collect()
+}

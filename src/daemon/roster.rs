@@ -1,0 +1,165 @@
+//! Which lists there are to serve: the config's buckets, and its families' members.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use tracing::{error, info};
+
+use super::fleet::Served;
+use crate::config::{Bucket, Config, Family, MOST_BUCKETS, Members};
+use crate::telemetry::metrics::Metrics;
+use crate::text::{counted, grouped, printable};
+
+/// Lists with their new buckets, or with none if they were removed.
+pub type Edits = Vec<(Arc<str>, Option<Arc<Served>>)>;
+
+pub struct Roster {
+    config: Arc<Config>,
+    /// Ordinary buckets, by list. They override a family's member that has the same one.
+    buckets: HashMap<Arc<str>, Arc<Served>>,
+    /// By name.
+    families: HashMap<String, Household>,
+    lists: usize,
+}
+
+struct Household {
+    served: Arc<Served>,
+    /// Each member's list, with the scan that last saw it.
+    members: HashMap<Arc<str>, u32>,
+    scan: u32,
+    /// The members that this scan could not serve, with the first one's cause, and how many the last could not.
+    unserved: Option<(usize, String)>,
+    reported: usize,
+}
+
+impl Roster {
+    pub fn new(config: Arc<Config>, metrics: &Metrics) -> (Self, Edits) {
+        let mut roster =
+            Self { config: config.clone(), buckets: HashMap::new(), families: HashMap::new(), lists: 0 };
+        let edits = roster.reconfigure(config, metrics);
+        (roster, edits)
+    }
+
+    pub fn config(&self) -> &Arc<Config> {
+        &self.config
+    }
+
+    /// Moves to another config. Lists whose bucket is unchanged are not among the edits.
+    pub fn reconfigure(&mut self, config: Arc<Config>, metrics: &Metrics) -> Edits {
+        let known: HashMap<&str, &Arc<Served>> =
+            self.served().map(|served| (served.bucket.name.as_str(), served)).collect();
+        let serve = |bucket: &Arc<Bucket>| match known.get(bucket.name.as_str()) {
+            Some(&served) if served.bucket == *bucket => served.clone(),
+            served => {
+                let tally = served.map(|served| served.tally.clone()).unwrap_or_default();
+                Arc::new(Served { bucket: bucket.clone(), tally })
+            }
+        };
+        let next = Self {
+            buckets: config.buckets.iter().map(|bucket| (bucket.key.clone(), serve(bucket))).collect(),
+            families: (config.families.iter())
+                .map(|family| {
+                    (family.bucket.name.clone(), self.household(family, serve(&family.bucket), &config))
+                })
+                .collect(),
+            config: config.clone(),
+            lists: 0,
+        };
+        let mut before: HashMap<_, _> = self.lists().collect();
+        let changed = next
+            .lists()
+            .filter(|(list, served)| !before.remove(list).is_some_and(|old| Arc::ptr_eq(old, served)));
+        let mut edits: Edits = changed.map(|(list, served)| (list.clone(), Some(served.clone()))).collect();
+        edits.extend(before.into_keys().map(|list| (list.clone(), None)));
+
+        *self = Self { lists: next.lists().count(), ..next };
+        metrics.enrol(self.served().map(|served| (served.bucket.clone(), served.tally.clone())));
+        edits
+    }
+
+    /// Takes in a page of a scan of a family's set.
+    pub fn sighted(&mut self, family: &str, members: Vec<Vec<u8>>) -> Edits {
+        let Some(household) = self.families.get_mut(family) else { return Edits::new() };
+        let mut edits = Edits::new();
+        for member in members {
+            match household.served.bucket.list_of(&member, &self.config.redis) {
+                Ok(list) if household.members.contains_key(&list) || self.buckets.contains_key(&list) => {
+                    household.members.insert(list, household.scan);
+                }
+                Ok(list) if self.lists < MOST_BUCKETS => {
+                    self.lists += 1;
+                    household.members.insert(list.clone(), household.scan);
+                    edits.push((list, Some(household.served.clone())));
+                }
+                Ok(_) => {
+                    household.cannot_serve(format!("the limit is {} buckets", grouped(MOST_BUCKETS as i64)))
+                }
+                Err(why) => household.cannot_serve(why),
+            }
+        }
+        edits
+    }
+
+    /// A scan has ended. If it saw the whole set, the members that it did not see have left.
+    pub fn scanned(&mut self, family: &str, whole: bool) -> Edits {
+        let Some(household) = self.families.get_mut(family) else { return Edits::new() };
+        let (scan, unserved) = (household.scan, household.unserved.take());
+        household.scan = scan.wrapping_add(1);
+        if !whole {
+            return Edits::new();
+        }
+        household.report(unserved);
+        let left = household.members.extract_if(|_, seen| *seen != scan).map(|(list, _)| list);
+        let edits: Edits =
+            left.filter(|list| !self.buckets.contains_key(list)).map(|list| (list, None)).collect();
+        self.lists -= edits.len();
+        edits
+    }
+
+    /// A set's members carry over a reload, so that none goes without refills until the next scan.
+    fn household(&self, family: &Family, served: Arc<Served>, config: &Config) -> Household {
+        let old = self.families.get(&family.bucket.name);
+        let members = match &family.members {
+            Members::Listed(lists) => lists.iter().map(|list| (list.clone(), 0)).collect(),
+            Members::Set(_) => {
+                let old = old.filter(|old| old.served.bucket.key == family.bucket.key);
+                let lists = old.into_iter().flat_map(|old| old.members.keys());
+                lists
+                    .filter(|list| config.redis.check_list(list).is_ok())
+                    .map(|list| (list.clone(), 0))
+                    .collect()
+            }
+        };
+        Household { served, members, scan: 1, unserved: None, reported: old.map_or(0, |old| old.reported) }
+    }
+
+    fn served(&self) -> impl Iterator<Item = &Arc<Served>> {
+        self.buckets.values().chain(self.families.values().map(|household| &household.served))
+    }
+
+    fn lists(&self) -> impl Iterator<Item = (&Arc<str>, &Arc<Served>)> {
+        let members = self
+            .families
+            .values()
+            .flat_map(|household| household.members.keys().map(|list| (list, &household.served)));
+        self.buckets.iter().chain(members.filter(|(list, _)| !self.buckets.contains_key(*list)))
+    }
+}
+
+impl Household {
+    fn cannot_serve(&mut self, why: String) {
+        self.unserved.get_or_insert((0, why)).0 += 1;
+    }
+
+    fn report(&mut self, unserved: Option<(usize, String)>) {
+        let (count, example) = unserved.unwrap_or_default();
+        let bucket = printable(&self.served.bucket.name);
+        match count {
+            _ if count == self.reported => {}
+            0 => info!("{bucket}: every member is served again"),
+            _ => error!("{bucket}: cannot serve {}: {example}", counted(count, "member")),
+        }
+        self.reported = count;
+        self.served.tally.set_unserved(count as i64);
+    }
+}

@@ -1,0 +1,20 @@
+//! refilld keeps Redis lists stocked with tokens, so that any program limits its rate with one `RPOP`.
+//!
+//! This library exists for the binary, its tests and its benchmarks; it is not a stable interface.
+//!
+//! ```text
+//! config ──► schedule ──► daemon ──► store ──► Redis ◄── consumers
+//!                           │          ▲
+//!                           ▼          └── cli
+//!                       telemetry
+//! ```
+
+#![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::print_stdout))]
+
+pub mod cli;
+pub mod config;
+pub mod daemon;
+pub mod schedule;
+pub mod store;
+pub mod telemetry;
+pub mod text;

@@ -1,0 +1,7 @@
+//! What the daemon tells the world: logs, metrics and systemd.
+
+pub mod http;
+pub mod journal;
+pub mod logs;
+pub mod metrics;
+pub mod systemd;
