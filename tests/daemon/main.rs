@@ -1,0 +1,4 @@
+//! The real binary against a real Redis: refills, calendars, reloads, commands and functions.
+
+#[path = "../support/mod.rs"]
+mod support;
