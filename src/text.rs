@@ -32,7 +32,12 @@ pub fn counted(count: usize, noun: &str) -> String {
 /// `; did you mean "x"?` if one of `known` is close to `typed`, or else nothing.
 pub fn suggestion<S: AsRef<str>>(typed: &str, known: impl IntoIterator<Item = S>) -> String {
     let typed: String = typed.to_lowercase().chars().take(100).collect();
-    let likeness = |name: S| (strsim::jaro_winkler(&typed, &name.as_ref().to_lowercase()), name);
+    let likeness = |name: S| {
+        let known = name.as_ref().to_lowercase();
+        // Jaro-Winkler undervalues one slip in a short word.
+        let one_slip = if strsim::osa_distance(&typed, &known) == 1 { 0.8 } else { 0.0 };
+        (strsim::jaro_winkler(&typed, &known).max(one_slip), name)
+    };
     let best = known.into_iter().map(likeness).max_by(|a, b| a.0.total_cmp(&b.0));
     match best {
         Some((likeness, name)) if likeness >= 0.8 => format!("; did you mean {:?}?", name.as_ref()),

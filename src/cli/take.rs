@@ -38,7 +38,7 @@ pub struct Taker<'a> {
 pub async fn run(session: &Session, name: &str, amount: i64, wait: Option<Millis>, json: bool) -> Result<()> {
     let taker = match session.resolve(name).await? {
         Target::List(list) => {
-            let script = Command::take(&session.config.redis.keys).script();
+            let script = Command::on_buckets("take", &session.config.redis.keys).script();
             Taker { client: &session.client, script, key: list.key.to_string(), is_list: true }
         }
         Target::Subject(limit, key) => Taker::of_subject(session, limit, key),

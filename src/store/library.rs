@@ -16,10 +16,6 @@ pub struct Command {
 }
 
 impl Command {
-    pub fn take(keys: &Keys) -> Self {
-        Self::on_buckets("take", keys)
-    }
-
     pub fn allow(keys: &Keys, limit: &Limit) -> Self {
         let overrides = limit.overrides.iter().map(|(subject, rates)| {
             format!("[{}] = {},\n", literal(&keys.subject(&limit.name, subject)), rates_text(rates))
@@ -32,7 +28,8 @@ impl Command {
         Self { name: format!("allow_{}", limit.name), module: "allow", context }
     }
 
-    fn on_buckets(module: &'static str, keys: &Keys) -> Self {
+    /// `take`, `adjust` or `backoff`.
+    pub fn on_buckets(module: &'static str, keys: &Keys) -> Self {
         Self { name: module.into(), module, context: literal(keys.prefix()) }
     }
 

@@ -2,3 +2,12 @@
 
 #[path = "../support/mod.rs"]
 mod support;
+
+mod calendars;
+mod commands;
+mod families;
+mod functions;
+mod lifecycle;
+mod refills;
+mod reload;
+mod top;

@@ -3,6 +3,7 @@
 use std::ops::{Deref, DerefMut};
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tempfile::TempDir;
@@ -10,7 +11,7 @@ use tempfile::TempDir;
 use super::{Process, Redis, Signal, wait_until};
 
 pub struct Site {
-    pub folder: TempDir,
+    pub folder: Arc<TempDir>,
     /// The `[redis]` table, which follows every config that is written.
     redis: String,
 }
@@ -22,7 +23,8 @@ pub struct Outcome {
     pub stderr: String,
 }
 
-pub struct Daemon(pub Process);
+/// It keeps its site's folder in being.
+pub struct Daemon(pub Process, Arc<TempDir>);
 
 impl Site {
     pub fn new(redis: &Redis, config: &str) -> Self {
@@ -31,14 +33,14 @@ impl Site {
 
     /// `redis` holds the keys of the `[redis]` table.
     pub fn with_redis(redis: &str, config: &str) -> Self {
-        let site = Self { folder: TempDir::new().unwrap(), redis: format!("\n[redis]\n{redis}\n") };
+        let site = Self { folder: TempDir::new().unwrap().into(), redis: format!("\n[redis]\n{redis}\n") };
         site.write(config);
         site
     }
 
     /// With no `[redis]` table added; only for commands that do not connect, or a config that has its own.
     pub fn verbatim(config: impl AsRef<[u8]>) -> Self {
-        let site = Self { folder: TempDir::new().unwrap(), redis: String::new() };
+        let site = Self { folder: TempDir::new().unwrap().into(), redis: String::new() };
         std::fs::write(site.path(), config).unwrap();
         site
     }
@@ -100,7 +102,7 @@ impl Site {
     pub fn spawn(&self, command: &mut Command) -> Daemon {
         static STARTED: AtomicUsize = AtomicUsize::new(0);
         let log = self.folder.path().join(format!("daemon-{}.log", STARTED.fetch_add(1, Ordering::Relaxed)));
-        Daemon(Process::spawn(command, log))
+        Daemon(Process::spawn(command, log), self.folder.clone())
     }
 
     /// Starts a daemon, and does not wait for it.

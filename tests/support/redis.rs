@@ -111,8 +111,12 @@ impl Redis {
 
     /// Runs a command, given as its words.
     pub fn try_run<T: FromRedisValue>(&self, words: &[&str]) -> RedisResult<T> {
+        self.send(redis::cmd(words[0]).arg(&words[1..]))
+    }
+
+    pub fn send<T: FromRedisValue>(&self, command: &redis::Cmd) -> RedisResult<T> {
         let mut connection = self.connection.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-        let result = query(connection.get_or_insert_with(|| self.connect()), words);
+        let result = command.query(connection.get_or_insert_with(|| self.connect()));
         if result.as_ref().is_err_and(|error| error.is_io_error()) {
             *connection = None;
         }

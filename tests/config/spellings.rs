@@ -1,0 +1,73 @@
+//! A file as people really save and type it gives the clean file's result.
+
+use serde_json::{Value, json};
+
+use crate::support::Site;
+
+const CLEAN: &str = r#"[buckets.mail]
+rate = "60/m"
+max = 1000
+timezone = "America/New_York"
+quota = [{ limit = 50000, within = "24h" }, { limit = 9000, resets = "month" }]
+
+[limits.user]
+rates = ["60/m"]
+"#;
+
+fn meaning(config: impl AsRef<[u8]>) -> Value {
+    let mut report = Site::verbatim(config).json("check");
+    report["buckets"][0]["next_refills"].take();
+    report
+}
+
+#[test]
+fn ways_of_saving_and_typing_change_nothing() {
+    let clean = meaning(CLEAN);
+    let utf_16: Vec<u8> = format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_eq!(meaning(utf_16), clean);
+    assert_eq!(meaning(format!("\u{feff}{}", CLEAN.replace('\n', " \r\n"))), clean);
+    let respellings = [
+        (" = ", "\t="),
+        ("[buckets.mail]\nrate", "[ Buckets . mail ]\n  Rate"),
+        ("60/m", " 60 Per Minute "),
+        ("60/m", "60/MIN"),
+        ("1000", "1_000"),
+        ("1000", "\"1000\""),
+        ("1000", "1000.0"),
+        ("24h", "1 day"),
+        ("24h", "24 Hours"),
+        ("month", "Monthly"),
+        ("America/New_York", "america/new york"),
+        ("[\"60/m\"]", "\"60/m\""),
+        ("[\"60/m\"]", "[{ rate = \"60/m\", burst = 60 }]"),
+    ];
+    for (from, to) in respellings {
+        assert!(CLEAN.contains(from));
+        assert_eq!(meaning(CLEAN.replace(from, to)), clean, "{to}");
+    }
+}
+
+#[test]
+fn check_shows_that_max_comes_on_top_of_the_rate() {
+    let cases = [
+        ("max = 300, every = '1s'", [600, 18_300, 1_080_300, 25_920_300]),
+        ("rate = '1500/s'", [1_575, 90_075, 5_400_075, 129_600_075]),
+        ("rate = '1/5s'", [2, 13, 721, 17_281]),
+        ("rate = '14/s', quota = { limit = 50_000, within = '24h' }", [15, 841, 50_000, 50_000]),
+        ("rate = '50/s', quota = { limit = 1000, resets = 'day' }", [52, 2_000, 2_000, 2_000]),
+        ("max = 10, cron = '0 9,10 * * MON-FRI'", [20, 20, 20, 30]),
+    ];
+    for (terms, [second, minute, hour, day]) in cases {
+        let most = &meaning(format!("buckets.a = {{ {terms} }}"))["buckets"][0]["most"];
+        assert_eq!(*most, json!({ "second": second, "minute": minute, "hour": hour, "day": day }), "{terms}");
+    }
+    assert_eq!(meaning(CLEAN)["limits"][0]["most"]["minute"], 120);
+}
+
+#[test]
+fn includes_are_relative_to_the_file_and_skip_hidden_ones() {
+    let site = Site::verbatim("include = ['conf.d/*.toml', '*.toml']");
+    site.add("conf.d/b.toml", "buckets.b.rate = '1/s'");
+    site.add("conf.d/.#b.toml", "an editor's lock");
+    assert_eq!(site.json("check")["buckets"].as_array().unwrap().len(), 1);
+}
