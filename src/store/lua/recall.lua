@@ -2,6 +2,7 @@
 
 local ledger = require('ledger')
 local record = require('record')
+local ticks = require('ticks')
 
 local recall = {}
 
@@ -32,7 +33,23 @@ local function plus(a, b)
   return a + b
 end
 
---- The record is not the one remembered. Wherever they differ, the stricter wins.
+--- The most that a bucket was due between its cursor and a later time.
+---@param bucket Bucket
+---@param time integer
+---@return integer
+local function due(bucket, time)
+  local def = bucket.def
+  if time <= bucket.cursor then
+    return 0
+  elseif def.kind == 'cron' then
+    -- A record knows only its calendar's next tick.
+    return (bucket.extra.next or time + 1) <= time and def.max or 0
+  end
+  return ticks.since(def, bucket.cursor, time, {}) * def.tick
+end
+
+--- The record is not the one remembered. Wherever they differ, the stricter wins. Levels are compared
+--- as of the later cursor, or the ticks between the two would be lost.
 ---@param bucket Bucket
 ---@param memory string
 ---@param now integer
@@ -50,13 +67,19 @@ function recall.merge(bucket, memory, now)
   for _, field in ipairs({ 'paused', 'backoff' }) do
     extra[field] = old_extra[field] and math.max(old_extra[field], extra[field] or 0) or extra[field]
   end
+  -- Another daemon's restore has credited the ticks of the outage; a fresh record's tokens are a gift.
+  local ceiling = old.level + (bucket.heir == 1 and due(old, bucket.cursor) or 0)
+  local regained = math.min(due(bucket, old.cursor), old.level - bucket.level)
+  if regained > 0 then
+    bucket.level, extra.held = bucket.level + regained, (extra.held or 0) + regained
+  end
   extra.peak = math.max(extra.peak or old.level, old_extra.peak or old.level, old.level)
   bucket.cursor, bucket.total = math.max(bucket.cursor, old.cursor), math.max(bucket.total, old.total)
   if bucket.birth == old.birth then
     rebirth(bucket, now)
   end
   bucket.heir = 1
-  return old.level
+  return ceiling
 end
 
 return recall
