@@ -9,12 +9,13 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use tokio::net::TcpListener;
+use axum::serve::Listener;
 use tokio::sync::{Mutex, oneshot};
 use tokio::task::{JoinHandle, spawn_blocking};
 use tracing::info;
 
 use super::metrics::Metrics;
+use super::port::Port;
 
 /// Dropping this closes the port and its connections.
 pub struct Server {
@@ -26,13 +27,13 @@ pub struct Server {
 struct App {
     metrics: Arc<Metrics>,
     /// One scrape is rendered at a time, which bounds what a crowd of scrapers can cost.
-    rendering: Mutex<()>,
+    rendering: Arc<Mutex<()>>,
 }
 
 impl Server {
     pub async fn start(address: SocketAddr, metrics: Arc<Metrics>) -> Result<Self> {
         let listener =
-            TcpListener::bind(address).await.with_context(|| format!("cannot serve metrics on {address}"))?;
+            Port::bind(address).await.with_context(|| format!("cannot serve metrics on {address}"))?;
         info!("serving metrics on http://{}/metrics", listener.local_addr()?);
         let routes = Router::new()
             .route("/metrics", get(render))
@@ -48,7 +49,7 @@ impl Server {
                     verdict(app.metrics.is_ready(), "waiting for Redis\n")
                 }),
             )
-            .with_state(Arc::new(App { metrics: metrics.clone(), rendering: Mutex::default() }));
+            .with_state(Arc::new(App { metrics: metrics.clone(), rendering: Arc::default() }));
         let (stop, stopped) = oneshot::channel();
         let serving = axum::serve(listener, routes).with_graceful_shutdown(async { _ = stopped.await });
         Ok(Self { address, metrics, running: Some((stop, tokio::spawn(async { _ = serving.await }))) })
@@ -73,8 +74,13 @@ impl Server {
 }
 
 async fn render(State(app): State<Arc<App>>) -> Response {
-    let (_turn, metrics) = (app.rendering.lock().await, app.metrics.clone());
-    match spawn_blocking(move || metrics.render()).await {
+    let (turn, metrics) = (app.rendering.clone().lock_owned().await, app.metrics.clone());
+    // The work goes on if the scraper hangs up, so the turn goes with it.
+    let work = move || {
+        let _turn = turn;
+        metrics.render()
+    };
+    match spawn_blocking(work).await {
         Ok(Ok(text)) => {
             ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text).into_response()
         }

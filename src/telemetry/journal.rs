@@ -60,9 +60,9 @@ impl Journal {
     pub fn review(&mut self, now: Instant, buckets: usize, redis_up: bool) {
         self.lateness.flush();
         self.metrics.loop_ran(now, redis_up);
-        systemd::feed_watchdog();
         if self.reviewed.is_none_or(|at| now - at >= REVIEW) {
             self.reviewed = Some(now);
+            systemd::feed_watchdog();
             self.log_changes();
         }
         let doing = match (redis_up, self.behind) {

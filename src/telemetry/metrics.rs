@@ -126,15 +126,16 @@ impl Metrics {
         let registry = Registry::new();
         registry.register(Box::new(self.lateness.clone()))?;
         for (name, help, flag) in [
-            ("refilld_redis_up", "1 if every primary takes refills.", &self.redis_up),
+            // A hung loop leaves its last word on Redis standing, which would silence every alert.
+            ("refilld_redis_up", "1 if every primary takes refills.", self.is_ready()),
             (
                 "refilld_last_reload_successful",
                 "1 unless the config was refused when last read.",
-                &self.reload_good,
+                self.reload_good(),
             ),
         ] {
             let gauge = IntGauge::new(name, help)?;
-            gauge.set(flag.load(Relaxed).into());
+            gauge.set(flag.into());
             registry.register(Box::new(gauge))?;
         }
 
@@ -191,3 +192,24 @@ const GAUGES: [Series<GaugeReader>; 5] = [
         Some(tally.faults.load(Relaxed) + tally.unserved.load(Relaxed))
     }),
 ];
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hung_loop_is_not_healthy_ready_or_up() {
+        let started = Instant::now() - 2 * HUNG;
+        let metrics = Metrics { started, ..Metrics::new().unwrap() };
+        let verdicts = |ran| {
+            metrics.loop_ran(ran, true);
+            (
+                metrics.is_healthy(),
+                metrics.is_ready(),
+                metrics.render().unwrap().contains("\nrefilld_redis_up 1"),
+            )
+        };
+        assert_eq!(verdicts(started), (false, false, false));
+        assert_eq!(verdicts(Instant::now()), (true, true, true));
+    }
+}

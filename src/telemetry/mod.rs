@@ -4,4 +4,5 @@ pub mod http;
 pub mod journal;
 pub mod logs;
 pub mod metrics;
+mod port;
 pub mod systemd;
