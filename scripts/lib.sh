@@ -62,3 +62,11 @@ install_basics() {
         return 1
     fi
 }
+
+# Turns a version in REFILLD_TEST_SERVER, such as redis-6.2 or valkey-9, into the path of that server.
+choose_server() {
+    if [[ ${REFILLD_TEST_SERVER:-} =~ ^(redis|valkey)-([0-9.]+)$ ]]; then
+        local server="${BASH_REMATCH[1]}-server"
+        REFILLD_TEST_SERVER="$(conda_install "$server=${BASH_REMATCH[2]}")/$server"
+    fi
+}

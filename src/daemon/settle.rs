@@ -98,7 +98,9 @@ impl Settler<'_> {
         entry.resumes = remarks.resumes.unwrap_or(0);
 
         let level = record.level();
-        entry.served.tally.count(record.change(), record.taken());
+        let flow =
+            remarks.flow.or_else(|| Some(record.flow_since(entry.memory.as_ref()?))).unwrap_or_default();
+        entry.served.tally.count(flow.change, flow.taken);
         let (paused, quota_left) = (remarks.resumes.is_some(), remarks.quota_left.unwrap_or(0));
         entry.show(Gauges { level, quota_left, paused, fault: false });
 

@@ -44,9 +44,11 @@ pub fn after_visit(plan: &Plan, seen: Sighting, can_watch: bool, spread: u32) ->
     Next::At(refill_or_look(plan, now, UNWATCHED).min(appointment))
 }
 
-/// A watched bucket was touched. Visiting at once would credit a tick that passed while it was full.
+/// A watched bucket was touched. Just after a tick it must wait, or a visit would credit that tick
+/// though the bucket was full.
 pub fn after_touch(plan: &Plan, now: Millis) -> Millis {
-    refill_or_look(plan, now - WORD_DELAY, IN_USE)
+    let just_ticked = plan.next_refill(now - SECOND) <= now;
+    if just_ticked { refill_or_look(plan, now - WORD_DELAY, IN_USE) } else { now }
 }
 
 /// When to try a bucket again that could not be served.
@@ -98,6 +100,6 @@ mod tests {
     fn a_touch_never_revives_the_tick_before_it() {
         let plan = plan(10, Schedule::Every { interval: 2_500, refill: 1 });
         assert_eq!(after_touch(&plan, 2_600), 3_500);
-        assert_eq!(after_touch(&plan, 4_600), 5_000);
+        assert_eq!(after_touch(&plan, 3_600), 3_600);
     }
 }

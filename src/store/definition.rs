@@ -10,16 +10,16 @@ pub struct Definition(Value);
 
 impl Definition {
     pub fn of(plan: &Plan) -> Self {
-        let (kind, amount, period) = match &plan.schedule {
-            Schedule::Every { interval, refill } => ("every", *refill, json!(interval)),
-            Schedule::Rate(rate) => ("rate", rate.tokens(), json!(rate.period())),
-            Schedule::Cron { calendar, refill } => ("cron", *refill, json!(calendar.name())),
+        let (amount, period, step) = match &plan.schedule {
+            Schedule::Every { interval, refill } => (*refill, json!(interval), 0),
+            Schedule::Rate(rate) => (rate.tokens(), json!(rate.period()), plan.step()),
+            Schedule::Cron { calendar, refill } => (*refill, json!(calendar.name()), 0),
         };
         let quotas = plan.quotas.iter().map(|quota| match &quota.span {
             Span::Within(window) => json!([quota.limit, window]),
             Span::Resets(calendar) => json!([quota.limit, calendar.name()]),
         });
-        let terms = [json!(plan.max), json!(kind), json!(amount), period, json!(plan.step())];
+        let terms = [json!(plan.max), json!(amount), period, json!(step)];
         Self(terms.into_iter().chain(quotas).collect())
     }
 
@@ -36,6 +36,6 @@ impl Definition {
     }
 
     pub fn quota_limits(&self) -> impl Iterator<Item = i64> {
-        self.0.as_array().into_iter().flatten().skip(5).filter_map(|quota| quota[0].as_i64())
+        self.0.as_array().into_iter().flatten().skip(4).filter_map(|quota| quota[0].as_i64())
     }
 }

@@ -20,6 +20,8 @@ const MODULES: &[(&str, &str)] = modules![
     "definition",
     "detail",
     "fault",
+    "full",
+    "header",
     "ledger",
     "list",
     "managed",

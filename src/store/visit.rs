@@ -21,34 +21,38 @@ pub struct Record(Box<[u8]>);
 
 impl Record {
     const IDENTITY: std::ops::Range<usize> = 4..20;
-    const HEADER: usize = 52;
+    const HEADER: usize = 44;
 
     fn new(bytes: Vec<u8>) -> Result<Self, Error> {
         (bytes.len() >= Self::HEADER).then(|| Self(bytes.into())).ok_or(Error::Unexpected)
     }
 
     pub fn level(&self) -> i64 {
-        f64::from_le_bytes(self.field(28)) as i64
-    }
-
-    /// What the visit that wrote this did to the level.
-    pub fn change(&self) -> i64 {
-        i32::from_le_bytes(self.field(36)).into()
-    }
-
-    /// The tokens that the visit counted as taken.
-    pub fn taken(&self) -> i64 {
-        i32::from_le_bytes(self.field(40)).into()
+        self.number(28)
     }
 
     /// The tokens ever taken.
     pub fn total(&self) -> i64 {
-        f64::from_le_bytes(self.field(44)) as i64
+        self.number(36)
     }
 
-    fn field<const N: usize>(&self, offset: usize) -> [u8; N] {
-        std::array::from_fn(|i| self.0[offset + i])
+    /// What the one visit between `before` and this record did.
+    pub fn flow_since(&self, before: &Record) -> Flow {
+        let taken = self.total() - before.total();
+        Flow { change: self.level() - before.level() + taken, taken }
     }
+
+    fn number(&self, offset: usize) -> i64 {
+        f64::from_le_bytes(std::array::from_fn(|i| self.0[offset + i])).clamp(-1e16, 1e16) as i64
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Flow {
+    /// What a visit did to the level.
+    pub change: i64,
+    /// The tokens that it counted as taken.
+    pub taken: i64,
 }
 
 /// Something for a visit to do besides refilling.
@@ -94,6 +98,8 @@ pub enum Answer {
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Remarks {
+    /// Left out if the record follows straight on the remembered one.
+    pub flow: Option<Flow>,
     /// Tokens kept out of the list.
     pub held: i64,
     pub resumes: Option<Millis>,
@@ -217,13 +223,21 @@ impl Answer {
             Value::Array(ref fields) if fields.len() == 1 => {
                 Answer::Fault(printable(&String::from_redis_value_ref(&fields[0])?).into())
             }
-            value => {
-                let (record, held, resumes, left, added, rose, outranked): (_, _, i64, i64, _, _, _) =
-                    FromRedisValue::from_redis_value(value)?;
-                let (resumes, quota_left) = ((resumes > 0).then_some(resumes), (left >= 0).then_some(left));
+            Value::Array(ref fields) if fields.len() == 3 => {
+                let (record, change, taken) = FromRedisValue::from_redis_value(value)?;
                 Answer::Visited(
                     Record::new(record)?,
-                    Remarks { held, resumes, quota_left, added, rose, outranked },
+                    Remarks { flow: Some(Flow { change, taken }), ..Remarks::default() },
+                )
+            }
+            value => {
+                let (record, change, taken, held, resumes, left, added, rose, outranked) =
+                    FromRedisValue::from_redis_value(value)?;
+                let (resumes, quota_left) = ((resumes > 0).then_some(resumes), (left >= 0).then_some(left));
+                let flow = Some(Flow { change, taken });
+                Answer::Visited(
+                    Record::new(record)?,
+                    Remarks { flow, held, resumes, quota_left, added, rose, outranked },
                 )
             }
         })

@@ -40,6 +40,16 @@ fn detail_knows_calendars_and_quotas() {
 }
 
 #[test]
+fn detail_does_not_make_callers_spin_while_no_daemon_runs() {
+    for (initial, alive, wait) in [(0, true, 1_000), (50, false, 1_000), (50, true, 1)] {
+        let (bench, _) = started(&format!("rate = '1000/s', initial = {initial}"));
+        bench.redis.run::<()>(if alive { "HSET refilld:alive daemon {}" } else { "PING" });
+        bench.at(5_000).drain();
+        assert_eq!(bench.call("take", "1 DETAIL"), Ok((0, 0, wait)));
+    }
+}
+
+#[test]
 fn a_refund_returns_tokens_and_quota() {
     let (bench, mut daemon) = started("max = 100, every = '1h', quota = { limit = 150, within = '24h' }");
     assert_eq!(bench.call("take", "80"), Ok(1));

@@ -232,9 +232,9 @@ fn the_promises_hold_whatever_happens() {
 #[test]
 fn naive_rules_are_caught() {
     let mistakes = [
-        ("every late tick is credited", "def.max - bucket.peak", "def.max", "too many"),
+        ("every late tick is credited", "max - peak", "max", "too many"),
         ("the newest tick is credited however late", "now - cursor <= GRACE or", "true or", "too many"),
-        ("no late tick is credited", "def.max - bucket.peak", "0", "too few"),
+        ("no late tick is credited", "max - peak", "0", "too few"),
         ("use leaves the window early", "+ slice + window", "+ math.floor(window * 0.8)", "rolling quota"),
     ];
     for (mistake, right, wrong, complaint) in mistakes {

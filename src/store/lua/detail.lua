@@ -4,9 +4,19 @@ local clock = require('clock')
 local rule = require('rule')
 local ticks = require('ticks')
 
-local ASK_AGAIN = 1000 -- ms, for a pause that only an operator can end
+local ASK_AGAIN = 1000 -- ms, where only an operator can bring tokens back
 
 local detail = {}
+
+--- Whether refills have stopped. A full bucket gets no visits, so there only the heartbeat can tell.
+---@param bucket Managed
+---@param now integer
+---@return boolean
+local function is_abandoned(bucket, now)
+  local def = bucket.def
+  local due = def.kind == 'cron' and (bucket.extra and bucket.extra.next or 0) or ticks.reach(def, bucket.cursor, 1)
+  return now > due + clock.GRACE and (bucket.peak < def.max or redis.pcall('EXISTS', bucket.alive_key) == 0)
+end
 
 --- The earliest that the list can hold `amount` tokens.
 ---@param bucket Managed counted as of now
@@ -43,7 +53,7 @@ function detail.of(allowed, buckets, now, wanted)
   for _, bucket in ipairs(buckets) do
     remaining = math.min(remaining, bucket.length)
     if bucket.length < wanted(bucket) then
-      wait = math.max(wait, ready_at(bucket, wanted(bucket), now) - now, 1)
+      wait = math.max(wait, ready_at(bucket, wanted(bucket), now) - now, is_abandoned(bucket, now) and ASK_AGAIN or 1)
     end
   end
   return { allowed, remaining, wait }

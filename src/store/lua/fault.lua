@@ -7,16 +7,6 @@ function fault.raise(message)
   error({ fault = message })
 end
 
---- The text of anything that `pcall` caught.
----@param caught any
----@return string
-function fault.text(caught)
-  if type(caught) == 'table' then
-    return caught.fault or caught.err
-  end
-  return tostring(caught)
-end
-
 --- Runs a consumer's command, and answers a fault with a plain error instead of a stack trace.
 ---@param command function
 ---@return any reply
@@ -24,9 +14,10 @@ function fault.guard(command, ...)
   local ok, result = pcall(command, ...)
   if ok then
     return result
+  elseif type(result) == 'table' then
+    return redis.error_reply(result.err or 'ERR ' .. result.fault)
   end
-  local ours = type(result) == 'table' and result.fault
-  return redis.error_reply(ours and 'ERR ' .. ours or fault.text(result))
+  return redis.error_reply(result)
 end
 
 return fault

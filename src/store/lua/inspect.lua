@@ -16,8 +16,10 @@ local bucket = {}
 ---@param raw string|false
 ---@return table|integer
 local function describe(key, raw)
-  local length = list.length(key)
-  if not raw then
+  local length, cause = list.length(key)
+  if not length then
+    return { cause }
+  elseif not raw then
     return 0
   end
   record.decode(raw, bucket, bucket.def)
@@ -33,6 +35,6 @@ end
 local reply = redis.call('MGET', unpack(KEYS, size + 1))
 for i = 1, size do
   local ok, answer = pcall(describe, KEYS[i], reply[i])
-  reply[i] = ok and answer or { record.blame(answer, KEYS[size + i], reply[i]) }
+  reply[i] = ok and answer or { record.blame(KEYS[size + i], reply[i]) }
 end
 return reply

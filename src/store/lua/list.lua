@@ -1,7 +1,5 @@
 -- The list of tokens that consumers pop.
 
-local fault = require('fault')
-
 local call, try, unpack = redis.call, redis.pcall, unpack
 local TOKEN = '1'
 local CHUNK = 2000 -- `unpack` fails at 8,000 values
@@ -13,24 +11,24 @@ list.BUDGET = 20000
 
 --- The number of tokens. Looks at both ends, since a full scan could take too long.
 ---@param key string
----@return integer
+---@return integer? length nil if the key holds something else
+---@return string? cause
 function list.length(key)
   local length = try('LLEN', key)
   if length == 0 then
     return 0
   elseif type(length) == 'table' then
-    if not length.err:find('WRONGTYPE', 1, true) then
-      fault.raise(length.err)
-    end
-    fault.raise('the key holds a ' .. call('TYPE', key).ok .. ', not tokens; move it, or give the bucket another key')
+    local foreign = length.err:find('WRONGTYPE', 1, true) and call('TYPE', key).ok
+    return nil, foreign and 'the key holds a ' .. foreign .. ', not tokens; move it, or use another key' or length.err
   elseif call('LINDEX', key, '0') ~= TOKEN or (length > 1 and call('LINDEX', key, '-1') ~= TOKEN) then
-    fault.raise('the list holds other things than tokens; move them, or give the bucket another key')
+    return nil, 'the list holds other things than tokens; move them, or use another key'
   end
   return length
 end
 
 local tokens = { TOKEN, TOKEN, TOKEN, TOKEN, TOKEN, TOKEN, TOKEN, TOKEN }
 
+--- Tokens are all alike, and Redis appends to a list faster than it prepends.
 ---@param key string
 ---@param count integer
 function list.push(key, count)
@@ -41,7 +39,7 @@ function list.push(key, count)
         tokens[i] = TOKEN
       end
     end
-    call('LPUSH', key, unpack(tokens, 1, chunk))
+    call('RPUSH', key, unpack(tokens, 1, chunk))
     count = count - chunk
   end
 end

@@ -12,6 +12,7 @@ local HANDOVER = 5000 -- ms in which a daemon that still serves a retired bucket
 ---@class Managed: Bucket
 ---@field key string
 ---@field record_key string
+---@field alive_key string
 ---@field length integer
 ---@field amount integer
 
@@ -32,13 +33,13 @@ end
 ---@param key string
 ---@return Managed
 local function open(prefix, key)
-  local bucket = { key = key, record_key = record_key(prefix, key) }
+  local bucket = { key = key, record_key = record_key(prefix, key), alive_key = prefix .. ':alive' }
   local raw = redis.call('GET', bucket.record_key)
-  local ok, length = pcall(list.length, key)
-  if not ok then
-    fault.raise("'" .. key .. "': " .. fault.text(length))
+  local length, cause = list.length(key)
+  if not length then
+    fault.raise("'" .. key .. "': " .. cause)
   elseif raw and not pcall(record.decode, raw, bucket) then
-    fault.raise(record.blame(nil, bucket.record_key, raw))
+    fault.raise(record.blame(bucket.record_key, raw))
   end
   local retired = bucket.extra and bucket.extra.retired
   if not raw or (retired and clock.now() > retired + HANDOVER) then
@@ -89,7 +90,7 @@ function managed.update(buckets, change)
     if growth < 0 then
       list.drop(bucket.key, -growth)
     end
-    redis.call('SET', bucket.record_key, record.encode(bucket, 0), 'KEEPTTL')
+    redis.call('SET', bucket.record_key, record.encode(bucket), 'KEEPTTL')
     if growth > 0 then
       list.push(bucket.key, growth)
       budget = budget - growth

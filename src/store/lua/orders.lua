@@ -36,13 +36,13 @@ end
 ---@param record_ttl string ms
 ---@param now integer
 function orders.retire(list_key, record_key, raw, list_ttl, record_ttl, now)
-  local bucket = { taken = 0 }
+  local bucket = {}
   if not (raw and pcall(record.decode, raw, bucket)) then
     return
   end
   record.extra(bucket).retired = now
-  redis.call('SET', record_key, record.encode(bucket, 0), 'PX', record_ttl)
-  if pcall(list.length, list_key) then
+  redis.call('SET', record_key, record.encode(bucket), 'PX', record_ttl)
+  if list.length(list_key) then
     redis.call('PEXPIRE', list_key, list_ttl)
   end
 end

@@ -2,7 +2,7 @@
 -- a bucket needs them, extras in MessagePack. docs/architecture.md has the layout.
 
 local definition = require('definition')
-local fault = require('fault')
+local header = require('header')
 
 ---@class Extra
 ---@field held? integer tokens kept out of the list; negative for a debt
@@ -25,14 +25,10 @@ local fault = require('fault')
 ---@field def Definition
 ---@field extra? Extra
 ---@field peak integer not stored: the highest level seen since the cursor
----@field taken integer tokens that this visit counted
+---@field taken integer not stored: tokens that this visit counted
 
 local pack, unpack = struct.pack, struct.unpack
-local LAYOUT = '<IddddiiddBHc0'
-local HEADER_SIZE = 63
-local MAGIC, FORMAT_UNIT = 0x444652, 0x1000000 -- "RFD", then the format in one byte
-local FORMAT = 1
-local MARK = MAGIC + FORMAT * FORMAT_UNIT
+local LAYOUT = header.LAYOUT .. 'dBs' -- then the rank, heir and definition
 
 local record = {}
 
@@ -40,10 +36,10 @@ local record = {}
 ---@param bucket Bucket filled in place, which spares a table for each bucket of a batch
 ---@param known? Definition the definition that the record most likely holds
 function record.decode(raw, bucket, known)
-  assert(#raw > HEADER_SIZE)
-  local mark, birth, writes, cursor, level, _, _, total, rank, heir, text, rest = unpack(LAYOUT, raw)
+  local mark, birth, writes, cursor, level, total, rank, heir, text, rest = unpack(LAYOUT, raw)
   -- Written so that a NaN fails too.
-  assert(mark == MARK and level <= 1e7 and level > -1e15 and cursor >= 0 and birth + writes + cursor + total < 1e16)
+  assert(mark == header.MARK and level <= 1e7 and level > -1e15 and cursor >= 0)
+  assert(birth + writes + cursor + total < 1e16)
   bucket.birth, bucket.writes, bucket.cursor, bucket.level = birth, writes, cursor, level
   bucket.total, bucket.rank, bucket.heir = total, rank, heir
   bucket.def = known and text == known.text and known or definition.parse(text)
@@ -54,30 +50,25 @@ function record.decode(raw, bucket, known)
   end
 end
 
---- Says why a bucket failed: a fault speaks for itself, and anything else comes of a bad record.
----@param caught any
+--- Says why a record could not be used.
 ---@param key string
----@param raw string|false
+---@param raw string
 ---@return string
-function record.blame(caught, key, raw)
-  if not raw or type(caught) == 'table' then
-    return fault.text(caught)
-  end
+function record.blame(key, raw)
   local format = raw:sub(1, 3) == 'RFD' and raw:byte(4)
-  if format and format > FORMAT then
+  if format and format > header.FORMAT then
     return 'the record ' .. key .. ' has format ' .. format .. ', from a newer refilld; upgrade this one'
   end
   return 'the record ' .. key .. ' is corrupt; delete that key, and the daemon makes it again'
 end
 
 ---@param bucket Bucket
----@param change integer what this visit did to the level
 ---@return string
-function record.encode(bucket, change)
-  local text, extra = bucket.def.text, bucket.extra
+function record.encode(bucket)
+  local extra = bucket.extra
   local raw = pack(
-    LAYOUT, MARK, bucket.birth, bucket.writes + 1, bucket.cursor, bucket.level,
-    change, bucket.taken, bucket.total, bucket.rank, bucket.heir, #text, text
+    LAYOUT, header.MARK, bucket.birth, bucket.writes + 1, bucket.cursor, bucket.level, bucket.total,
+    bucket.rank, bucket.heir, bucket.def.text
   )
   if extra and next(extra) then
     return raw .. cmsgpack.pack(extra)
@@ -90,7 +81,7 @@ end
 function record.defer_taken(bucket)
   if bucket.taken > 0 then
     local extra = record.extra(bucket)
-    extra.untold = math.min((extra.untold or 0) + bucket.taken, 1e9)
+    extra.untold = (extra.untold or 0) + bucket.taken
   end
 end
 

@@ -36,28 +36,18 @@ function rule.count(bucket, length, now, calendars)
   return rose
 end
 
---- Credits the ticks since the cursor. Nobody knows when the missing tokens were taken, so
---- late ticks fill only the room that the bucket is sure to have had.
+--- Credits the ticks since the cursor.
 ---@param bucket Bucket
 ---@param now integer
 ---@param calendars Calendars
 ---@return boolean settled false if the bucket's calendar is unknown
 function rule.credit(bucket, now, calendars)
   local def, cursor = bucket.def, bucket.cursor
-  -- The buckets of a batch mostly share a definition and a cursor.
-  if def.since ~= cursor then
-    def.since, def.due, def.punctual = cursor, ticks.since(def, cursor, now, calendars)
-  end
-  local due, punctual = def.due, def.punctual
+  local due, punctual = ticks.since(def, cursor, now, calendars)
   if not due then
     return false
   elseif due > 0 then
-    local late, room = (due - punctual) * def.tick, def.max - bucket.peak
-    if late > room then
-      late = room > 0 and room or 0
-    end
-    local level = bucket.level + late + punctual * def.tick
-    bucket.level = level < def.max and level or def.max
+    bucket.level = ticks.credit(def, due, punctual, bucket.level, bucket.peak)
   end
   -- After a small step back the cursor waits, so that no tick fires twice.
   if now > cursor or due <= -2 then
@@ -109,11 +99,7 @@ end
 ---@param settled boolean whether the ticks up to now were credited
 ---@return integer length that the list must have
 function rule.shelve(bucket, reach, now, settled)
-  local level = bucket.level
-  if settled and not bucket.extra and level <= reach and level >= 0 then
-    return level
-  end
-  local extra = record.extra(bucket)
+  local level, extra = bucket.level, record.extra(bucket)
   if extra.paused and extra.paused <= now then
     extra.paused = nil
   end

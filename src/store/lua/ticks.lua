@@ -1,4 +1,4 @@
--- Counts a schedule's ticks. They are fixed to the Unix epoch, so no fraction is ever stored or lost.
+-- Counts and credits a schedule's ticks. They are fixed to the Unix epoch, so no fraction is lost.
 
 local GRACE = require('clock').GRACE
 
@@ -42,6 +42,24 @@ function ticks.since(def, cursor, now, calendars)
   local due = between(def, cursor, now, calendars)
   local punctual = due > 0 and (now - cursor <= GRACE or between(def, now - GRACE, now, calendars) > 0)
   return due, punctual and 1 or 0
+end
+
+--- The level after some ticks. Nobody knows when the missing tokens were taken, so late ticks
+--- fill only the room that the bucket is sure to have had.
+---@param def Definition
+---@param due integer
+---@param punctual integer
+---@param level integer
+---@param peak integer the highest level since the cursor
+---@return integer
+function ticks.credit(def, due, punctual, level, peak)
+  local tick, max = def.tick, def.max
+  local late, room = (due - punctual) * tick, max - peak
+  if late > room then
+    late = room > 0 and room or 0
+  end
+  level = level + late + punctual * tick
+  return level < max and level or max
 end
 
 --- When a periodic schedule will have delivered `count` more tokens than it had by `from`.

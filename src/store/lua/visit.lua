@@ -9,149 +9,124 @@
 -- errands  recall <record> | add <n> | pause <ms> | resume | retire <list ms> <record ms>
 --
 -- Reply    one answer a bucket, then the time in microseconds. An answer is
---            the record,
---            {record, held, resumes, quota left, added by the errand, rose, outranked},
+--            the record, if it follows straight on the remembered one,
+--            {record, change of level, tokens counted as taken},
+--            the same with {..., held, resumes, quota left, added by the errand, rose, outranked},
 --            {fault}, 0 for "send what you remember", or 1 for "retired"
 
-local clock = require('clock')
 local definition = require('definition')
+local header = require('header')
 local list = require('list')
-local record = require('record')
-local rule = require('rule')
+local ticks = require('ticks')
 
-local FORGOTTEN, RETIRED = 0, 1
+local RETIRED = 1
 local TICKET, TICKET_SIZE = '<HHdd', 20
+local PLAIN, MARK = header.LAYOUT .. 'c0', header.MARK
 
-local read_ticket, length_of, decode, encode = struct.unpack, list.length, record.decode, record.encode
-local count, credit, cap, shelve = rule.count, rule.credit, rule.cap, rule.shelve
+local pack, read, credit = struct.pack, struct.unpack, ticks.credit
 
 local keys, args = KEYS, ARGV
 local size, tickets = #keys / 2, args[4]
-local rank, implausible = args[1] + 0, args[2] + 0
-local calendars = cjson.decode(args[3])
-local now, micros = clock.now()
+local now, micros = require('clock').now()
 local budget = list.BUDGET
-local definitions, bucket = {}, {}
 
---- Reads the record into `bucket`, making or mending it as the errand allows.
----@param raw string|false
+--- The short cut for most visits: a periodic bucket with no extras, as remembered, that only needs topping up.
+--- Buckets that share a definition mostly share a cursor and the rest of their record, so those are looked at once.
 ---@param def Definition
----@param length integer
----@param memory? string
----@return integer? ceiling the most that the level may be
-local function open(raw, def, length, memory)
-  if raw then
-    decode(raw, bucket, def)
-    return memory and require('recall').merge(bucket, memory, now)
-  elseif memory then
-    require('recall').restore(bucket, memory, length, now)
-  else
-    rule.create(bucket, def, length, now)
-  end
-end
-
---- The long form of an answer, for a bucket with more to tell than its record's header.
----@param raw string
----@param added? integer
----@param rose boolean
----@param outranked boolean
----@return table
-local function annotated(raw, added, rose, outranked)
-  local extra = record.extra(bucket)
-  local left = bucket.def.quotas and require('quota').left(bucket) or -1
-  local resumes = rule.resumes(bucket, now) or 0
-  return { raw, extra.held or 0, resumes, left, added or 0, rose and 1 or 0, outranked and 1 or 0 }
-end
-
---- Works out one bucket's visit. It only reads, so a failure here harms nothing.
----@param i integer
----@param raw string|false
----@return any answer
----@return string? record to store
----@return integer? growth of the list
----@return string? chore for after the record is stored
-local function decide(i, raw)
-  local terms, errand, birth, writes = read_ticket(TICKET, tickets, (i - 1) * TICKET_SIZE + 1)
-  local verb = errand > 0 and args[errand]
-  if verb == 'retire' then
-    return RETIRED, nil, errand
-  end
-  local def = definitions[terms]
-  if not def then
-    def = definition.parse(args[terms])
-    definitions[terms] = def
-  end
-
-  local length = length_of(keys[i])
-  local memory = verb == 'recall' and args[errand + 1] or nil
-  local ceiling = open(raw, def, length, memory)
-  if birth > 0 and not memory and (not raw or bucket.birth ~= birth or bucket.writes < writes) then
-    return FORGOTTEN
-  end
-
-  local rose = count(bucket, length, now, calendars)
-  local before = bucket.level
-  if ceiling and before > ceiling then
-    bucket.level = ceiling
-  elseif not raw and not memory and length == 0 then
-    bucket.level = args[terms + 1] + 0
-  end
-  local settled = credit(bucket, now, calendars)
-
-  local prevails = rank >= bucket.rank or bucket.rank > implausible
-  if prevails then
-    bucket.rank = rank
-    if bucket.def.text ~= def.text then
-      rule.redefine(bucket, def, now, calendars)
-      settled = true
+---@return fun(raw: string, length: integer, birth: integer, writes: integer): any, string?, integer?
+local function short_cut(def)
+  local ending, max = def.text .. '\0', def.max
+  local rest_size = 9 + #ending -- after the rank and the heir
+  local layout = header.LAYOUT .. ('c%d'):format(rest_size)
+  local record_size = def.kind ~= 'cron' and not def.quotas and header.SIZE + rest_size
+  local known_rest, known_cursor, due, punctual
+  return function(raw, length, remembered_birth, remembered_writes)
+    if #raw ~= record_size then
+      return
+    end
+    local mark, birth, writes, cursor, level, total, rest = read(layout, raw)
+    if not (mark == MARK and birth == remembered_birth and writes >= remembered_writes and total >= 0) then
+      return
+    elseif cursor ~= known_cursor or rest ~= known_rest then
+      if not (cursor >= 0 and cursor <= now and rest:sub(10) == ending) then
+        return
+      end
+      known_cursor, known_rest, due, punctual = cursor, rest, ticks.since(def, cursor, now, {})
+    end
+    local taken, growth = level - length, credit(def, due, punctual, length, level) - length
+    if taken >= 0 and level <= max and growth <= budget then
+      raw = pack(PLAIN, mark, birth, writes + 1, now, length + growth, total + taken, rest)
+      return writes == remembered_writes and raw or { raw, growth, taken }, raw, growth
     end
   end
-  local outranked = not prevails and bucket.def.text ~= def.text
-  if settled and bucket.def.kind == 'cron' then
-    record.extra(bucket).next = require('calendar').upcoming(calendars[bucket.def.period], now)
-  end
+end
 
-  local added, chore
-  if verb and not memory then
-    added, chore = require('orders').obey(bucket, verb, args[errand + 1] + 0, now), 'ring'
-  end
-  cap(bucket)
-  local growth = shelve(bucket, length + budget, now, settled) - length
-  if growth > 0 then
-    budget = budget - growth
-  end
+---@type Call?
+local call
 
-  local extra = bucket.extra
-  if extra and extra.retired then
-    extra.retired, chore = nil, 'persist'
+--- A failure here harms no other bucket, since nothing has been written.
+---@param i integer
+---@param ticket Ticket
+---@param raw string|false
+---@param length integer
+---@return any answer
+---@return string? record
+---@return integer? growth
+---@return string? chore
+local function in_full(i, ticket, raw, length)
+  call = call or { now = now, rank = args[1] + 0, implausible = args[2] + 0, calendars = cjson.decode(args[3]) }
+  local ok, answer, stored, growth, chore = pcall(require('full'), call, ticket, raw, length, budget)
+  if not ok then
+    return { require('record').blame(keys[size + i], raw or '') }
   end
-  if extra and extra.untold and not added then
-    bucket.taken, extra.untold = bucket.taken + extra.untold, nil
-  end
-  raw = encode(bucket, bucket.level - before)
-  return (extra or rose or outranked) and annotated(raw, added, rose, outranked) or raw, raw, growth, chore
+  return answer, stored, growth, chore
 end
 
 -- The reply takes the place of the records, as each is done with.
 local reply = redis.call('MGET', unpack(keys, size + 1))
-local writes, written, growths, chores = {}, 0, {}, {}
+-- Busy lists are empty ones, and one question can settle that for them all.
+local all_empty = size > 1 and redis.call('EXISTS', unpack(keys, 1, size)) == 0
+local definitions, short_cuts, writes, written, growths, chores = {}, {}, {}, 0, {}, {}
 for i = 1, size do
-  local stored = reply[i]
-  local ok, answer, raw, growth, chore = pcall(decide, i, stored)
-  if not ok then
-    answer = { record.blame(answer, keys[size + i], stored) }
-  elseif raw then
-    writes[written + 1], writes[written + 2], written = keys[size + i], raw, written + 2
-    if chore then
-      chores[i] = chore
+  local terms, errand, birth, wrote = read(TICKET, tickets, i * TICKET_SIZE - TICKET_SIZE + 1)
+  local try_short_cut = short_cuts[terms]
+  if not try_short_cut then
+    definitions[terms] = definition.parse(args[terms])
+    try_short_cut = short_cut(definitions[terms])
+    short_cuts[terms] = try_short_cut
+  end
+  local raw, length, cause = reply[i], 0, nil
+  if not all_empty then
+    length, cause = list.length(keys[i])
+  end
+
+  local answer, stored, growth
+  if errand == 0 and raw and length then
+    answer, stored, growth = try_short_cut(raw, length, birth, wrote)
+  end
+  if not answer then
+    local verb, argument = args[errand], args[errand + 1]
+    if verb == 'retire' then
+      require('orders').retire(keys[i], keys[size + i], raw, argument, args[errand + 2], now)
+      answer = RETIRED
+    elseif not length then
+      answer = { cause }
+    else
+      local def, initial = definitions[terms], args[terms + 1] + 0
+      local ticket = { def = def, initial = initial, verb = verb, argument = argument, birth = birth, writes = wrote }
+      answer, stored, growth, chores[i] = in_full(i, ticket, raw, length)
     end
-    if growth < 0 then
+  end
+
+  reply[i], growths[i] = answer, growth or 0
+  if stored then
+    writes[written + 1], writes[written + 2], written = keys[size + i], stored, written + 2
+    if growth > 0 then
+      budget = budget - growth
+    elseif growth < 0 then
       list.drop(keys[i], -growth)
     end
-  elseif answer == RETIRED then
-    require('orders').retire(keys[i], keys[size + i], stored, args[growth + 1], args[growth + 2], now)
   end
-  reply[i], growths[i] = answer, raw and growth or 0
 end
 
 -- Records before tokens: a script that fails half-way is not undone, and must err towards fewer.

@@ -1,0 +1,181 @@
+//! Redis CPU for each refill of 20,000 busy buckets. Taking the tokens is not counted.
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use refilld::store::keys;
+
+use crate::measure::{RUNS, cpu, median, script};
+use crate::report::Report;
+use crate::support::{Redis, Site, wait_until};
+
+const BUCKETS: usize = 20_000;
+const MAX: i64 = 5;
+
+/// Servers, each with the lists that it holds.
+struct Shards(Vec<(Redis, Vec<String>)>);
+
+impl Shards {
+    fn start(count: usize) -> Self {
+        let slots = keys::SLOTS.div_ceil(count);
+        let shards: Vec<_> = (0..count)
+            .map(|shard| {
+                let lists = (0..BUCKETS)
+                    .map(|i| format!("b{i}"))
+                    .filter(|list| usize::from(keys::slot(list)) / slots == shard);
+                (Redis::with(&["--cluster-enabled", if count > 1 { "yes" } else { "no" }]), lists.collect())
+            })
+            .collect();
+        for (shard, (redis, _)) in shards.iter().enumerate().filter(|_| count > 1) {
+            let owned: Vec<_> = (shard * slots..keys::SLOTS.min((shard + 1) * slots)).collect();
+            redis.send::<()>(redis::cmd("CLUSTER").arg("ADDSLOTS").arg(owned)).unwrap();
+            redis.run::<()>(&format!("CLUSTER MEET 127.0.0.1 {}", shards[0].0.port));
+        }
+        wait_until("the Cluster", || {
+            count == 1
+                || shards.iter().all(|(redis, _)| redis.run::<String>("CLUSTER INFO").contains("state:ok"))
+        });
+        Self(shards)
+    }
+
+    fn cpu(&self) -> f64 {
+        self.0.iter().map(|(redis, _)| cpu(redis)).sum()
+    }
+
+    /// Runs a command for each list, 250 deep.
+    fn pipe<T: redis::FromRedisValue>(&self, command: impl Fn(&mut redis::Pipeline, &str)) -> Vec<T> {
+        let mut replies = Vec::new();
+        for (redis, lists) in &self.0 {
+            let mut connection = redis.connect();
+            for lists in lists.chunks(250) {
+                let mut pipeline = redis::pipe();
+                lists.iter().for_each(|list| command(&mut pipeline, list));
+                replies.extend(pipeline.query::<Vec<T>>(&mut connection).unwrap());
+            }
+        }
+        replies
+    }
+
+    /// The median cost of `refill`, after all but `left` of each list's tokens were taken.
+    fn cost(&self, left: i64, mut ready: impl FnMut(), mut refill: impl FnMut()) -> f64 {
+        let mut run = || {
+            ready();
+            self.pipe::<()>(|pipeline, list| _ = pipeline.cmd("LTRIM").arg(list).arg(MAX - left).arg(-1));
+            let before = self.cpu();
+            refill();
+            let used = self.cpu() - before;
+            assert!(
+                self.pipe::<i64>(|pipeline, list| _ = pipeline.llen(list))
+                    .iter()
+                    .all(|&length| length == MAX)
+            );
+            used / BUCKETS as f64
+        };
+        run();
+        median((0..RUNS).map(|_| run()).collect())
+    }
+
+    fn recipe(&self, left: i64) -> f64 {
+        self.cost(
+            left,
+            || (),
+            || {
+                for (redis, list) in
+                    self.0.iter().flat_map(|(redis, lists)| lists.iter().map(move |list| (redis, list)))
+                {
+                    let tokens = vec![1; (MAX - redis.len(list)) as usize];
+                    redis.send::<()>(redis::cmd("LPUSH").arg(list).arg(tokens)).unwrap();
+                }
+            },
+        )
+    }
+
+    fn piped_script(&self, left: i64) -> f64 {
+        let sha =
+            self.0.iter().map(|(redis, _)| script(redis, include_str!("rivals/top_up.lua"))).last().unwrap();
+        self.cost(
+            left,
+            || (),
+            || {
+                _ = self.pipe::<()>(|pipeline, list| {
+                    _ = pipeline.cmd("EVALSHA").arg(&sha).arg(1).arg(list).arg(MAX)
+                })
+            },
+        )
+    }
+
+    fn floor(&self, left: i64) -> f64 {
+        let (redis, lists) = &self.0[0];
+        let (sha, names) = (script(redis, include_str!("rivals/floor.lua")), keys::Keys::new("floor"));
+        let call = |lists: &[String]| {
+            let records: Vec<_> = lists.iter().map(|list| names.record(list)).collect();
+            redis::cmd("EVALSHA")
+                .arg(&sha)
+                .arg(2 * lists.len())
+                .arg(lists)
+                .arg(records)
+                .arg(MAX)
+                .arg(&[0_u8; 66])
+                .take()
+        };
+        self.cost(left, || (), || lists.chunks(250).for_each(|lists| redis.send(&call(lists)).unwrap()))
+    }
+
+    /// Real daemons on a one-second tick. Their heartbeats count too.
+    fn refilld(&self, left: i64, daemons: usize, terms: &str) -> f64 {
+        let first = &self.0[0].0;
+        let config: String = (0..BUCKETS)
+            .map(|i| format!("buckets.b{i} = {{ every = '1s', max = {MAX}{terms} }}\n"))
+            .collect();
+        let site = Site::with_redis(
+            &format!("{} = '{}'", if self.0.len() > 1 { "cluster" } else { "url" }, first.url()),
+            &config,
+        );
+        let _daemons: Vec<_> = (0..daemons).map(|_| site.run()).collect();
+        let sleep_until =
+            |phase: i64| sleep(Duration::from_millis((phase - first.now()).rem_euclid(1_000) as u64));
+        // Taking ends before a tick, and the refill is over well before the next taking.
+        self.cost(left, || sleep_until(850), || sleep_until(700))
+    }
+}
+
+pub fn single(report: &mut Report) {
+    let shards = Shards::start(1);
+    let both = |cost: &dyn Fn(i64) -> f64| [0, 2].map(cost);
+    let costs = [
+        ("refilld", both(&|left| shards.refilld(left, 1, ""))),
+        ("Piped script", both(&|left| shards.piped_script(left))),
+        ("The recipe", both(&|left| shards.recipe(left))),
+        ("A record with no logic, the floor", both(&|left| shards.floor(left))),
+        ("refilld, two daemons", both(&|left| shards.refilld(left, 2, ""))),
+        (
+            "refilld, with a quota",
+            both(&|left| shards.refilld(left, 1, ", quota = { limit = 99999, resets = 'day' }")),
+        ),
+    ];
+    report.table(&[
+        "Redis CPU per bucket refill",
+        "Drained, µs",
+        "× refilld",
+        "2 of 5 left, µs",
+        "× refilld",
+    ]);
+    for (name, [drained, partly]) in costs {
+        report.row(name, &[drained, drained / costs[0].1[0], partly, partly / costs[0].1[1]]);
+    }
+    report.chart(
+        "Redis CPU per bucket refill, 20,000 buckets (µs)",
+        costs[..3].iter().map(|(name, cost)| (*name, cost[0])).collect(),
+    );
+}
+
+pub fn cluster(report: &mut Report) {
+    let shards = Shards::start(3);
+    let costs = [
+        ("refilld", shards.refilld(0, 1, "")),
+        ("Piped script", shards.piped_script(0)),
+        ("The recipe", shards.recipe(0)),
+    ];
+    report.table(&["On a three-node Cluster, Redis CPU per bucket refill", "Drained, µs", "× refilld"]);
+    costs.iter().for_each(|(name, cost)| report.row(name, &[*cost, cost / costs[0].1]));
+}
