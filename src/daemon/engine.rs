@@ -212,7 +212,10 @@ impl Engine {
                 }
             }
             Report::Standing(generation, standing) => {
-                node.health.recover(|| format!("Redis at {}", node.address));
+                // A server may take heartbeats and refuse visits, so one that is under way has the last word.
+                if node.uplink.as_ref()?.flights.is_empty() {
+                    node.health.recover(|| format!("Redis at {}", node.address));
+                }
                 self.standing = Some(Some(standing).filter(|_| generation == self.generation)?);
                 nodes.duties.send_if_modified(|duties| {
                     duties.heartbeat.loaded = Some(standing.loaded);

@@ -84,9 +84,11 @@ impl Link {
     pub async fn run(self) {
         let mut notices = duties::Notices::default();
         loop {
+            // Counted from the start, so that a connection which has served a while is replaced at once.
+            let retry = sleep(RETRY);
             let Err(error) = self.serve(&mut notices).await;
             self.reporter.send(Report::Down(error));
-            sleep(RETRY).await;
+            retry.await;
         }
     }
 
@@ -119,6 +121,8 @@ impl Link {
 
     async fn attempt(&self) -> Result<Session, Error> {
         let mut main = self.connector.connect(&self.address).await?;
+        // A short command first: without a password, a long one gets a protocol error instead of NOAUTH.
+        let first = sample(&main).await?;
         main.query::<()>(&VISIT.load()).await?;
         let reporter = self.reporter.clone();
         let on_touch: OnTouch = Arc::new(move |touch| reporter.send(Report::Touched(touch)));
@@ -128,7 +132,7 @@ impl Link {
             Ok(tracking) => Some(tracking),
             Err(_) => track().await.ok(),
         };
-        let (first, sample) = (sample(&main).await?, sample(&main).await?);
+        let sample = sample(&main).await?;
         let patience = PATIENCE + 4 * (first.received - first.sent).min(sample.received - sample.sent);
         tracking.iter_mut().chain([&mut main]).for_each(|connection| connection.patience = patience);
         Ok(Session { main, tracking, sample })

@@ -50,9 +50,10 @@ impl Error {
 
     /// Whether the server, rather than the command, is at fault.
     pub fn is_outage(&self) -> bool {
-        let codes = ["LOADING", "BUSY", "READONLY", "MASTERDOWN", "CLUSTERDOWN", "NOAUTH", "UNBLOCKED"];
+        let closed = ["LOADING", "BUSY", "MASTERDOWN", "CLUSTERDOWN", "NOAUTH", "UNBLOCKED"];
+        let read_only = ["READONLY", "MISCONF", "NOREPLICAS"];
         matches!(self, Error::Unreachable(_) | Error::Misconfigured(_))
-            || codes.iter().any(|code| self.says(code))
+            || closed.iter().chain(&read_only).any(|code| self.says(code))
     }
 
     pub fn is_out_of_memory(&self) -> bool {
