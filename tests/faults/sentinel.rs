@@ -1,0 +1,166 @@
+//! A primary and its replica, behind three Sentinels.
+
+use std::collections::HashMap;
+
+use crate::commands;
+use crate::probes::{METER, Meter, Observed, pop, wait_for_answer, wait_for_replica};
+use crate::support::{Redis, Signal, Site, wait_until};
+
+struct Group {
+    sentinels: Vec<Redis>,
+    primary: Redis,
+    replica: Redis,
+}
+
+/// Only a test makes a Sentinel quick to judge, so that a stalled machine causes no failover.
+pub fn sentinel(primary: &Redis, more: &str) -> Redis {
+    let mut sentinel = Redis::stopped(&["--sentinel"]);
+    let config = format!(
+        "sentinel monitor main 127.0.0.1 {} 2\nsentinel down-after-milliseconds main 60000\n\
+        sentinel failover-timeout main 3000\n{more}\n",
+        primary.port
+    );
+    std::fs::write(sentinel.folder().join("redis.conf"), config).unwrap();
+    sentinel.launch();
+    sentinel
+}
+
+impl Group {
+    fn start() -> Self {
+        let primary = Redis::with(&["--repl-diskless-sync-delay", "0"]);
+        let replica = Redis::with(&["--replicaof", "127.0.0.1", &primary.port.to_string()]);
+        wait_for_replica(&replica);
+        Self { sentinels: (0..3).map(|_| sentinel(&primary, "")).collect(), primary, replica }
+    }
+
+    fn setting(&self) -> String {
+        let nodes: Vec<_> = self.sentinels.iter().map(Redis::url).collect();
+        format!("sentinel = {{ master = 'main', nodes = {nodes:?} }}")
+    }
+
+    fn wait_until_formed(&self) {
+        for sentinel in &self.sentinels {
+            wait_until("the Sentinels to meet", || {
+                let state: HashMap<String, String> = sentinel.run("SENTINEL MASTER main");
+                let replicas: Vec<HashMap<String, String>> = sentinel.run("SENTINEL REPLICAS main");
+                state["num-other-sentinels"] == "2"
+                    && replicas.iter().any(|replica| replica["master-link-status"] == "ok")
+            });
+        }
+    }
+
+    fn wait_for_promotion(&self) {
+        let port =
+            |sentinel: &Redis| sentinel.run::<(String, u16)>("SENTINEL GET-MASTER-ADDR-BY-NAME main").1;
+        wait_until("the failover", || {
+            self.sentinels.iter().any(|sentinel| port(sentinel) == self.replica.port)
+        });
+    }
+}
+
+/// The replica misses the last writes, as it may in any failover.
+fn fail_over(fault: &str, fail: fn(&mut Group)) {
+    let mut group = Group::start();
+    let config = format!(
+        "[buckets.meter]\n{METER}\n[buckets.day]\nmax = 100\nevery = '10ms'\nquota = [{{ limit = 100, within = '24h' }}]"
+    );
+    let before = group.primary.now();
+    let observed = Observed::start(&group.setting(), &config);
+    let mut meter = Meter::start(&group.primary, "meter", before);
+    group.replica.wait_for_len("day", 100);
+    group.wait_until_formed();
+
+    group.replica.run::<()>("CONFIG SET masterauth wrong");
+    group.replica.run::<()>("CONFIG SET masteruser nobody");
+    group.primary.run::<()>("CLIENT KILL TYPE replica");
+    pop(&group.primary, "day", 60);
+    observed.wait_for_gauge("quota_left", "day", 40);
+    assert_eq!(group.replica.len("day"), 100);
+
+    fail(&mut group);
+    group.wait_for_promotion();
+    // A promotion closes every client's connection.
+    wait_for_answer(&group.replica);
+    meter.assert_recovers(&group.replica, fault);
+    group.replica.wait_for_len("day", 40);
+    wait_until("the consumers' commands", || group.replica.call("take", &["day"], &["1"]) == Ok(1));
+    wait_until("the CLI to follow", || {
+        let outcome = observed.site.cli("status day --json");
+        serde_json::from_str(&outcome.stdout)
+            .is_ok_and(|status: serde_json::Value| status["buckets"][0]["quota_left"] == 39)
+    });
+}
+
+fn judge_quickly(group: &Group) {
+    group
+        .sentinels
+        .iter()
+        .for_each(|sentinel| sentinel.run("SENTINEL SET main down-after-milliseconds 2000"));
+}
+
+#[test]
+fn failover_from_a_dead_primary() {
+    fail_over("Sentinel, failover of a dead primary", |group| {
+        group.primary.kill();
+        judge_quickly(group);
+    });
+}
+
+#[test]
+fn failover_from_a_primary_that_still_takes_writes() {
+    fail_over("Sentinel, planned failover", |group| {
+        wait_until("a failover", || {
+            group.sentinels[2].try_run::<()>(&["SENTINEL", "FAILOVER", "main"]).is_ok()
+        });
+    });
+}
+
+#[test]
+fn every_command_with_one_sentinel_dead_and_one_frozen() {
+    let mut group = Group::start();
+    let site = Site::with_redis(&group.setting(), &commands::config());
+    group.sentinels[0].kill();
+    group.sentinels[1].process.as_ref().unwrap().signal(Signal::STOP);
+    let daemon = site.run();
+    commands::tour(&site);
+
+    // With no Sentinel left, the daemon stays with the primary that it knows.
+    group.sentinels.clear();
+    daemon.wait_for_log("lost the Sentinel group");
+    group.primary.drain("vendor:fast");
+    group.primary.wait_for_len("vendor:fast", 1);
+    assert_eq!(site.cli("status").code, 69);
+}
+
+#[test]
+fn the_sentinels_and_the_primary_each_have_their_own_password() {
+    let primary = Redis::start();
+    primary.run::<()>("ACL SETUSER app on >data-secret ~* +@all");
+    let sentinel = sentinel(&primary, "requirepass watch-secret");
+    let setting = format!(
+        "sentinel = {{ master = 'main', nodes = [{:?}], password_file = 'watch' }}\n\
+        username = 'app'\npassword_file = 'data'\ndatabase = 3",
+        sentinel.url()
+    );
+    let site = Site::with_redis(&setting, "[buckets.fast]\nmax = 4\nevery = '100ms'");
+    site.add("data", "data-secret");
+    site.add("watch", "data-secret");
+    let daemon = site.start();
+    daemon.wait_for_log("refused the user name or the password");
+    site.add("watch", "watch-secret");
+    primary.run::<()>("SELECT 3");
+    primary.wait_for_len("fast", 4);
+    assert!(primary.run::<String>("CLIENT LIST").contains("user=app"));
+    assert!(!daemon.log().contains("-secret"));
+}
+
+#[test]
+fn an_unknown_master_name_is_reported() {
+    let primary = Redis::start();
+    let sentinel = sentinel(&primary, "");
+    let setting = format!("sentinel = {{ master = 'typo', nodes = [{:?}] }}", sentinel.url());
+    let site = Site::with_redis(&setting, &commands::config());
+    site.start().wait_for_log("No such master");
+    let outcome = site.cli("status");
+    assert!(outcome.code != 0 && outcome.stderr.contains("No such master"), "{outcome:?}");
+}
