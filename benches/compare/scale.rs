@@ -18,15 +18,17 @@ pub fn members(report: &mut Report) {
         "Redis, MiB",
         "Idle, % of a Redis core",
         "Refill after a pop, ms",
-        "New member, ms",
+        "New member, worst of 9, ms",
     ]);
     for count in [10, 100_000, 1_000_000] {
         let redis = Redis::start();
-        add_members(&redis, count - 1);
+        // Room is left under the limit for the nine that join.
+        let first = count.min(refilld::config::MOST_BUCKETS - 9);
+        add_members(&redis, first);
         slowest(&redis);
         let started = Instant::now();
         let daemon = Site::new(&redis, "buckets.crawl = { rate = '10/s', members_set = 'hosts' }").run();
-        wait_until("every member's keys", || redis.run::<usize>("DBSIZE") > 2 * count);
+        wait_until("every member's keys", || redis.run::<usize>("DBSIZE") > 2 * first);
         let start = started.elapsed().as_secs_f64();
         wait_for_rest(&redis);
         let (longest, before) = (slowest(&redis), cpu(&redis));
@@ -42,7 +44,9 @@ pub fn members(report: &mut Report) {
         let refill = median(
             (0..9).map(|i| time_until_stocked(&format!("crawl:h{i}"), &format!("RPOP crawl:h{i}"))).collect(),
         );
-        let joined = time_until_stocked("crawl:new", "SADD hosts new");
+        let joined = (0..9)
+            .map(|i| time_until_stocked(&format!("crawl:new{i}"), &format!("SADD hosts new{i}")))
+            .fold(0.0, f64::max);
         let (peak, held) =
             (daemon.memory("VmHWM") as f64 / 1024.0, redis.info::<f64>("used_memory") / 1_048_576.0);
         report

@@ -49,14 +49,14 @@ pub fn overload(report: &mut Report) {
 
     let (mut reads, stopped) = (redis::pipe(), redis.now());
     (0..MEMBERS).for_each(|i| {
-        _ = reads.llen(format!("b:h{i}")).getrange(format!("refilld:bucket:{{b:h{i}}}"), 0, 27)
+        _ = reads.llen(format!("b:h{i}")).getrange(format!("refilld:bucket:{{b:h{i}}}"), 0, 35)
     });
     let (mut wrong, mut stalest) = (0, 0);
     for (length, header) in reads.query::<Vec<(i64, Vec<u8>)>>(&mut redis.connect()).unwrap() {
-        let [birth, cursor] =
-            [4, 20].map(|at| f64::from_le_bytes(header[at..at + 8].try_into().unwrap()) as i64);
+        let [birth, cursor, level] =
+            [4, 20, 28].map(|at| f64::from_le_bytes(header[at..at + 8].try_into().unwrap()) as i64);
         assert!((started..=all_born).contains(&birth));
-        wrong += i64::from(length != cursor / 10 - birth / 10);
+        wrong += i64::from(level != cursor / 10 - birth / 10 || length > level);
         stalest = stalest.max(stopped - cursor);
     }
     report.table(&["Overload", "Lists off their schedule", "Longest since a visit, ms"]);

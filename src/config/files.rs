@@ -101,7 +101,10 @@ impl Loader {
             Ok(table) => Spanned::new(0..0, DeValue::Table(table.into_inner())),
             Err(error) => {
                 let at = error.span().map_or(0, |span| span.start);
-                return reader.wrong(at, format!("this is not valid TOML: {}", error.message()));
+                return reader.wrong(
+                    at,
+                    format!("this is not valid TOML: {}{}", error.message(), lookalike(&text, at)),
+                );
             }
         };
         Some((File::read("the file", &table, &mut reader)?, reader))
@@ -187,6 +190,20 @@ fn matching(pattern: &str) -> Result<Vec<PathBuf>, String> {
         .filter(|path| !path.as_ref().is_ok_and(|path| path.is_dir()))
         .map(|path| path.map_err(|error| error.to_string()))
         .collect()
+}
+
+/// Text pasted from a web page or a chat looks right and is not.
+fn lookalike(text: &str, at: usize) -> &'static str {
+    let (before, after) = text.split_at_checked(at).unwrap_or_default();
+    let line = [before.rsplit('\n').next(), after.lines().next()].into_iter().flatten().flat_map(str::chars);
+    let mut hints = line.filter_map(|c| match c {
+        '‘' | '’' | '“' | '”' => Some("; the line has curly quotes, so type them again"),
+        c if c.is_whitespace() && !c.is_ascii() => {
+            Some("; the line has a non-breaking space, so type it again")
+        }
+        _ => None,
+    });
+    hints.next().unwrap_or_default()
 }
 
 fn whole(path: &Path) -> Place {

@@ -19,6 +19,8 @@ use crate::store::visit::{self, Batch, CALL_WEIGHT, Errand, Rank};
 const MOST_FLIGHTS: usize = 4;
 /// What a call costs besides its buckets. On a Cluster most buckets have one to themselves.
 const CALL_OVERHEAD: i64 = 3;
+/// What a visit costs on top when it cannot take the script's short cut.
+const LONG_WAY: i64 = 3;
 /// A removed list lasts at least this long, in which another daemon that still serves it takes it back.
 const LEAST_RETIREMENT: Millis = 5 * SECOND;
 
@@ -106,7 +108,7 @@ impl Dispatcher {
                 true => Some(self.retirement(entry, now)),
                 false => entry.flags.recall.then_some(Errand::Recall),
             };
-            weight += weight_of(entry);
+            weight += weight_of(entry, due.map(|due| now - due));
             let group = (!entry.flags.alone).then_some(if by_slot { entry.slot } else { 0 });
             let passenger = Passenger { id, due, errand };
             match calls.iter_mut().find(|(other, _)| group.is_some() && *other == group) {
@@ -131,14 +133,18 @@ impl Dispatcher {
     }
 }
 
-fn weight_of(entry: &Entry) -> i64 {
+/// `lateness` is for a visit that is a plain refill. Any other takes the script's long way.
+fn weight_of(entry: &Entry, lateness: Option<Millis>) -> i64 {
     let plan = entry.plan();
-    let (tokens, extra) = match entry.flags {
-        flags if flags.removed => (0, 3),
-        flags if flags.recall => (plan.max, 3),
-        flags if flags.filling => (plan.max, 0),
-        _ if entry.memory.is_none() => (plan.initial, 1),
-        _ => (plan.portion(), 0),
+    let Some(lateness) = lateness else {
+        let tokens = match &entry.memory {
+            _ if entry.flags.removed => 0,
+            None => plan.initial,
+            Some(record) if entry.flags.recall || entry.flags.filling => record.level(),
+            Some(_) => plan.portion(),
+        };
+        return visit::weight(plan, tokens.clamp(0, plan.max)) + LONG_WAY;
     };
-    visit::weight(plan, tokens) + extra
+    let refills = 1 + plan.gap().map_or(0, |gap| lateness / gap);
+    visit::weight(plan, plan.portion().saturating_mul(refills).min(plan.max))
 }

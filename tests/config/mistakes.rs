@@ -148,3 +148,9 @@ fn a_file_in_another_encoding_is_named_as_such() {
             .starts_with("refilld.toml:2: this line is not UTF-8")
     );
 }
+
+#[test]
+fn pasted_lookalikes_are_named() {
+    assert!(refusal(&Site::verbatim("[buckets.a]\nrate =\u{a0}'1/s'")).contains("non-breaking space"));
+    assert!(refusal(&Site::verbatim("[buckets.a]\nrate = “1/s”")).contains("curly quotes"));
+}

@@ -73,6 +73,8 @@ fn draw_table(frame: &mut Frame<'_>, area: Rect, model: &mut Model) {
         heading("QUOTA", Sort::Quota).right_aligned(),
         heading("STATE", Sort::State),
     ];
+    let maxes = positions.clone().filter_map(|position| Some(model.row(position)?.0.max));
+    let tokens = Length(grouped(maxes.max().unwrap_or(0)).len().max(6) as u16);
     let rows = positions.filter_map(|position| {
         let (row, history) = model.row(position)?;
         let number = |text: Option<String>| Line::from(text.unwrap_or_else(|| "-".into())).right_aligned();
@@ -92,8 +94,7 @@ fn draw_table(frame: &mut Frame<'_>, area: Rect, model: &mut Model) {
             Style::new()
         }))
     });
-    let widths =
-        [Fill(1), Length(10), Length(10), Length(9), Length(GRAPH_WIDTH as u16), Length(6), Length(8)];
+    let widths = [Fill(1), tokens, tokens, Length(9), Length(GRAPH_WIDTH as u16), Length(6), Length(8)];
     frame.render_widget(Table::new(rows, widths).header(TableRow::new(headings).bold()), area);
 }
 

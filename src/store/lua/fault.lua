@@ -15,7 +15,7 @@ function fault.guard(command, ...)
   if ok then
     return result
   elseif type(result) == 'table' then
-    return redis.error_reply(result.err or 'ERR ' .. result.fault)
+    return redis.error_reply(result.err or ('ERR ' .. result.fault))
   end
   return redis.error_reply(result)
 end

@@ -105,7 +105,8 @@ function subject.load(key, text, rates, now)
   end
   local ok, balances, stale = pcall(read, raw, text, rates, now)
   if not ok then
-    fault.raise("the key '" .. key .. "' " .. (balances.fault or "does not hold a limit's state; delete it"))
+    local caught = balances --[[@as any]]
+    fault.raise("the key '" .. key .. "' " .. (caught.fault or "does not hold a limit's state; delete it"))
   end
   return balances, stale
 end

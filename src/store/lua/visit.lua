@@ -53,7 +53,7 @@ local function short_cut(def)
       end
       known_cursor, known_rest, due, punctual = cursor, rest, ticks.since(def, cursor, now, {})
     end
-    local taken, growth = level - length, credit(def, due, punctual, length, level) - length
+    local taken, growth = level - length, credit(def, due or 0, punctual, length, level) - length
     if taken >= 0 and level <= max and growth <= budget then
       raw = pack(PLAIN, mark, birth, writes + 1, now, length + growth, total + taken, rest)
       return writes == remembered_writes and raw or { raw, growth, taken }, raw, growth
@@ -95,6 +95,7 @@ for i = 1, size do
     try_short_cut = short_cut(definitions[terms])
     short_cuts[terms] = try_short_cut
   end
+  ---@type string|false, integer?, string?
   local raw, length, cause = reply[i], 0, nil
   if not all_empty then
     length, cause = list.length(keys[i])
