@@ -49,6 +49,11 @@ pub async fn perform(
     let mut offer_functions = Instant::now();
     loop {
         let mut duties = assigned.borrow_and_update().clone();
+        if duties.heartbeat.loaded.is_none() {
+            // The engine dates the config as soon as it has Redis's clock.
+            let _ = timeout(PULSE, assigned.changed()).await;
+            continue;
+        }
         if duties.alive_on == Some(reporter.node) {
             let standing = duties.heartbeat.send(connection, &duties.keys).await;
             if let Some(standing) = notices.check("tell other daemons that this one is alive", standing)? {

@@ -111,6 +111,13 @@ impl Engine {
     fn dispatch(&mut self) -> Instant {
         let mut deadline = Instant::now() + HOUSEKEEPING;
         let Some(nodes) = &mut self.nodes else { return deadline };
+        // A config is dated before its first visit, or an older one could outrank what that visit recorded.
+        if nodes.duties.borrow().heartbeat.loaded.is_none()
+            && let Some(uplink) = nodes.all.values().find_map(|node| node.uplink.as_ref())
+        {
+            let now = uplink.clock.now(Instant::now());
+            nodes.duties.send_modify(|duties| duties.heartbeat.loaded = Some(now));
+        }
         for node in nodes.all.values_mut() {
             self.dispatcher.dispatch(node, &mut self.fleet, &nodes.settings, self.standing);
             deadline = node.deadline(Instant::now()).map_or(deadline, |first| first.min(deadline));

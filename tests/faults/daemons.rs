@@ -96,6 +96,11 @@ fn a_rolling_edit_puts_one_definition_in_force_and_status_shows_it() {
     redis.wait_for_len("cap", 5);
     old.wait_for_log("a daemon with a newer config defines");
 
+    // Until each has had its next heartbeat, the old definition may come back for a moment.
+    wait_for_daemons(&old_site, 2);
+    redis.wait_for_time(redis.now() + 1_200);
+    redis.wait_for_len("cap", 5);
+
     let status = wait_for_daemons(&old_site, 2);
     assert_eq!(status["daemons_disagree"], true);
     assert_eq!(
