@@ -145,5 +145,7 @@ fn memory_stays_flat_through_an_outage() {
     assert!(highest <= first + 2_048, "from {first} KiB to {highest} KiB");
     proxy.point_at(redis.port);
     proxy.mend();
+    // After a long outage, the missed ticks come in several calls.
+    wait_until("the missed ticks", || redis.len("meter") >= 100 * seconds);
     meter.assert_exact(&redis);
 }

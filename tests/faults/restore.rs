@@ -91,6 +91,21 @@ fn three_daemons_count_a_remembered_quota_once() {
 }
 
 #[test]
+fn a_restore_from_a_stale_memory_is_put_right_by_a_fresher_one() {
+    let mut redis = Redis::start();
+    let [stale, fresh] = [(); 2].map(|()| Observed::on(&redis, QUOTA));
+    spend(&redis, &stale, 10, 90);
+    stale.daemon.signal(Signal::STOP);
+    spend(&redis, &fresh, 70, 20);
+    fresh.daemon.signal(Signal::STOP);
+    redis.restart();
+    stale.daemon.signal(Signal::CONT);
+    wait_until("the restore", || redis.len("day") > 0);
+    fresh.daemon.signal(Signal::CONT);
+    assert_left(&redis, &stale, 20);
+}
+
+#[test]
 fn a_pause_outlives_a_wipe() {
     let mut redis = Redis::start();
     let observed = Observed::on(&redis, QUOTA);
@@ -123,6 +138,28 @@ fn a_second_daemons_memory_does_not_take_back_the_ticks_of_an_outage() {
         observed.wait_for_gauge("level", "hourly", 20);
     }
     assert_eq!((redis.len("cron"), redis.len("hourly")), (50, 20));
+}
+
+#[test]
+fn a_merge_keeps_the_ticks_that_a_daemon_unaware_of_the_rollback_credited() {
+    let mut redis = Redis::starting_at(at("2030-01-01T08:30:00Z"));
+    let config = MORNING.replace("initial = 0", "initial = 5");
+    let knowing = Observed::on(&redis, &config);
+    knowing.wait_for_gauge("level", "hourly", 5);
+    redis.run::<()>("SAVE");
+    for left in (0..5).rev() {
+        // Each is a write, so that the record stays behind the remembered one.
+        assert_eq!(knowing.site.json("resume hourly")["level"], left + 1);
+        pop(&redis, "hourly", 1);
+    }
+    knowing.wait_for_gauge("level", "hourly", 0);
+    knowing.daemon.signal(Signal::STOP);
+    redis.restart();
+    redis.set_time(at("2030-01-01T09:30:00Z"));
+    Observed::on(&redis, &config).wait_for_gauge("level", "hourly", 25);
+    knowing.daemon.signal(Signal::CONT);
+    knowing.daemon.wait_for_log("mended from memory");
+    redis.wait_for_len("hourly", 20);
 }
 
 #[test]

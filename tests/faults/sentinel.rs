@@ -107,6 +107,14 @@ fn failover_from_a_dead_primary() {
 }
 
 #[test]
+fn failover_from_a_frozen_primary() {
+    fail_over("Sentinel, failover of a frozen primary", |group| {
+        group.primary.process.as_ref().unwrap().signal(Signal::STOP);
+        judge_quickly(group);
+    });
+}
+
+#[test]
 fn failover_from_a_primary_that_still_takes_writes() {
     fail_over("Sentinel, planned failover", |group| {
         wait_until("a failover", || {

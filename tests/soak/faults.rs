@@ -112,8 +112,11 @@ pub const KINDS: [Fault; 17] = [
 pub const SABOTAGE: [Fault; 2] = [
     fault("forge", |world| {
         world.hosts.iter().for_each(|host| host.daemon.signal(Signal::STOP));
-        world.redis.run::<()>(&format!("LPUSH queue{}", " 1".repeat(1_000)));
-        wait_until("the forged tokens to go", || world.redis.len("queue") == 0);
+        // A visit that was under way may trim a batch before any consumer sees it.
+        for _ in 0..5 {
+            world.redis.run::<()>(&format!("LPUSH queue{}", " 1".repeat(100)));
+            wait_until("the forged tokens to go", || world.redis.len("queue") == 0);
+        }
         world.hosts.iter().for_each(|host| host.daemon.signal(Signal::CONT));
     }),
     fault("steal", |world| (0..5).for_each(|_| world.redis.run::<()>("BRPOP even 0"))),
@@ -162,8 +165,10 @@ impl World {
 
     /// The daemons are in touch first: if they and Redis forget together, the promises start anew.
     fn lose(&mut self, run: fn(&mut World) -> Option<i64>) {
-        let from = self.settle();
+        // A connection's first heartbeat can come before its first visits, and the second cannot.
+        let from = [self.settle(), self.settle()][0];
         let saved = run(self);
+        self.settle();
         self.settle();
         self.log.losses.push(Loss { span: Span { from, to: self.redis.now() }, saved });
     }

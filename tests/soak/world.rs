@@ -130,7 +130,7 @@ impl World {
                 let ours = format!("/{}/", host.daemon.pid());
                 let seen =
                     |beat: &str| serde_json::from_str::<serde_json::Value>(beat).unwrap()["seen"].as_i64();
-                alive.iter().any(|(name, beat)| name.contains(&ours) && seen(beat) >= Some(since))
+                alive.iter().any(|(name, beat)| name.contains(&ours) && seen(beat) > Some(since))
             })
         });
         since
@@ -140,7 +140,7 @@ impl World {
     pub fn calm(&mut self) {
         let from = self.settle();
         // In steps, so that a backlog of tokens does not pass for a stretch of time.
-        for _ in 0..8 {
+        for _ in 0..12 {
             let steady = self.consumers.iter().filter(|(terms, _)| terms.steady);
             let counts: Vec<_> = steady.map(|(_, consumer)| (consumer, consumer.grants())).collect();
             std::thread::sleep(Duration::from_millis(50));

@@ -67,8 +67,8 @@ function recall.merge(bucket, memory, now)
   for _, field in ipairs({ 'paused', 'backoff' }) do
     extra[field] = old_extra[field] and math.max(old_extra[field], extra[field] or 0) or extra[field]
   end
-  -- Another daemon's restore has credited the ticks of the outage; a fresh record's tokens are a gift.
-  local ceiling = old.level + (bucket.heir == 1 and due(old, bucket.cursor) or 0)
+  -- Another daemon may have credited the ticks of the outage; a fresh record's tokens are a gift.
+  local ceiling = old.level + (disjoint and 0 or due(old, bucket.cursor))
   local regained = math.min(due(bucket, old.cursor), old.level - bucket.level)
   if regained > 0 then
     bucket.level, extra.held = bucket.level + regained, (extra.held or 0) + regained
