@@ -26,6 +26,7 @@ const MODULES: &[(&str, &str)] = modules![
     "list",
     "managed",
     "orders",
+    "plain",
     "quota",
     "recall",
     "record",

@@ -196,13 +196,18 @@ impl<'a> Run<'a> {
     /// Also checks promise 3: missed ticks come back, up to the room that the bucket had when last seen.
     fn visit(&mut self) -> Result<(), String> {
         let (bench, which) = (self.bench, self.rng.usize(..self.daemons.len()));
-        let before = bench.len();
+        let record = || bench.redis.run::<Vec<u8>>("GET refilld:bucket:{b}");
+        let (before, stored) = (bench.len(), record());
         if self.rng.u8(..8) == 0 {
             // The reply is lost, and the call is repeated.
             bench.answer(&self.daemons[which], None);
         }
         let remarks = bench.errand(&mut self.daemons[which], None);
         let (now, after) = (bench.now(), bench.len());
+        // Right after another daemon, a visit with no tick to credit need not look at the list.
+        if record() == stored && self.seen.is_none_or(|(then, _)| self.terms.tokens(then, now) == 0) {
+            return Ok(());
+        }
         let plain = remarks.quota_left.is_none()
             && remarks.resumes.is_none()
             && remarks.held == 0

@@ -30,18 +30,18 @@ local tokens = { TOKEN, TOKEN, TOKEN, TOKEN, TOKEN, TOKEN, TOKEN, TOKEN }
 
 --- Tokens are all alike, and Redis appends to a list faster than it prepends.
 ---@param key string
----@param count integer
+---@param count integer at least 1
 function list.push(key, count)
-  while count > 0 do
-    local chunk = count < CHUNK and count or CHUNK
-    if not tokens[chunk] then
-      for i = #tokens + 1, chunk do
-        tokens[i] = TOKEN
-      end
+  if not tokens[count] then
+    for i = #tokens + 1, math.min(count, CHUNK) do
+      tokens[i] = TOKEN
     end
-    call('RPUSH', key, unpack(tokens, 1, chunk))
-    count = count - chunk
+    while count > CHUNK do
+      call('RPUSH', key, unpack(tokens))
+      count = count - CHUNK
+    end
   end
+  call('RPUSH', key, unpack(tokens, 1, count))
 end
 
 ---@param key string

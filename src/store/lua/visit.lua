@@ -15,66 +15,48 @@
 --            {fault}, 0 for "send what you remember", or 1 for "retired"
 
 local definition = require('definition')
-local header = require('header')
 local list = require('list')
-local ticks = require('ticks')
+local plain = require('plain')
 
 local RETIRED = 1
-local TICKET, TICKET_SIZE = '<HHdd', 20
-local PLAIN, MARK = header.LAYOUT .. 'c0', header.MARK
+local TICKET = '<HHdd'
 
-local pack, read, credit = struct.pack, struct.unpack, ticks.credit
-
-local keys, args = KEYS, ARGV
+local keys, args, read = KEYS, ARGV, struct.unpack
 local size, tickets = #keys / 2, args[4]
 local now, micros = require('clock').now()
-local budget = list.BUDGET
+local budget, definitions = list.BUDGET, {}
 
---- The short cut for most visits: a periodic bucket with no extras, as remembered, that only needs topping up.
---- Buckets that share a definition mostly share a cursor and the rest of their record, so those are looked at once.
----@param def Definition
----@return fun(raw: string, length: integer, birth: integer, writes: integer): any, string?, integer?
-local function short_cut(def)
-  local ending, max = def.text .. '\0', def.max
-  local rest_size = 9 + #ending -- after the rank and the heir
-  local layout = header.LAYOUT .. ('c%d'):format(rest_size)
-  local record_size = def.kind ~= 'cron' and not def.quotas and header.SIZE + rest_size
-  local known_rest, known_cursor, due, punctual
-  return function(raw, length, remembered_birth, remembered_writes)
-    if #raw ~= record_size then
-      return
-    end
-    local mark, birth, writes, cursor, level, total, rest = read(layout, raw)
-    if not (mark == MARK and birth == remembered_birth and writes >= remembered_writes and total >= 0) then
-      return
-    elseif cursor ~= known_cursor or rest ~= known_rest then
-      if not (cursor >= 0 and cursor <= now and rest:sub(10) == ending) then
-        return
-      end
-      known_cursor, known_rest, due, punctual = cursor, rest, ticks.since(def, cursor, now, {})
-    end
-    local taken, growth = level - length, credit(def, due or 0, punctual, length, level) - length
-    if taken >= 0 and level <= max and growth <= budget then
-      raw = pack(PLAIN, mark, birth, writes + 1, now, length + growth, total + taken, rest)
-      return writes == remembered_writes and raw or { raw, growth, taken }, raw, growth
-    end
-  end
-end
+-- The reply takes the place of the records, as each is done with.
+local reply = redis.call('MGET', unpack(keys, size + 1))
+-- Busy lists are empty ones, and one question can settle that for them all.
+local all_empty = size > 1 and redis.call('EXISTS', unpack(keys, 1, size)) == 0
 
 ---@type Call?
 local call
 
---- A failure here harms no other bucket, since nothing has been written.
+--- Any visit that the short cut does not take. A failure here harms no other bucket.
 ---@param i integer
----@param ticket Ticket
----@param raw string|false
----@param length integer
+---@param terms integer
+---@param errand integer
+---@param birth integer
+---@param writes integer
 ---@return any answer
 ---@return string? record
 ---@return integer? growth
 ---@return string? chore
-local function in_full(i, ticket, raw, length)
+local function in_full(i, terms, errand, birth, writes)
+  local raw, verb, argument = reply[i], args[errand], args[errand + 1]
+  if verb == 'retire' then
+    require('orders').retire(keys[i], keys[size + i], raw, argument, args[errand + 2], now)
+    return RETIRED
+  end
+  local length, cause = list.length(keys[i])
+  if not length then
+    return { cause }
+  end
   call = call or { now = now, rank = args[1] + 0, implausible = args[2] + 0, calendars = cjson.decode(args[3]) }
+  local def, initial = definitions[terms], args[terms + 1] + 0
+  local ticket = { def = def, initial = initial, verb = verb, argument = argument, birth = birth, writes = writes }
   local ok, answer, stored, growth, chore = pcall(require('full'), call, ticket, raw, length, budget)
   if not ok then
     return { require('record').blame(keys[size + i], raw or '') }
@@ -82,48 +64,32 @@ local function in_full(i, ticket, raw, length)
   return answer, stored, growth, chore
 end
 
--- The reply takes the place of the records, as each is done with.
-local reply = redis.call('MGET', unpack(keys, size + 1))
--- Busy lists are empty ones, and one question can settle that for them all.
-local all_empty = size > 1 and redis.call('EXISTS', unpack(keys, 1, size)) == 0
-local definitions, short_cuts, writes, written, growths, chores = {}, {}, {}, 0, {}, {}
+local short_cuts, writes, written, growths, chores, position = {}, {}, 0, {}, {}, 1
 for i = 1, size do
-  local terms, errand, birth, wrote = read(TICKET, tickets, i * TICKET_SIZE - TICKET_SIZE + 1)
-  local try_short_cut = short_cuts[terms]
-  if not try_short_cut then
+  local terms, errand, birth, wrote, next_position = read(TICKET, tickets, position)
+  position = next_position
+  local short_cut = short_cuts[terms]
+  if not short_cut then
     definitions[terms] = definition.parse(args[terms])
-    try_short_cut = short_cut(definitions[terms])
-    short_cuts[terms] = try_short_cut
-  end
-  ---@type string|false, integer?, string?
-  local raw, length, cause = reply[i], 0, nil
-  if not all_empty then
-    length, cause = list.length(keys[i])
+    short_cut = plain(definitions[terms], now, not all_empty and list.length or nil)
+    short_cuts[terms] = short_cut
   end
 
-  local answer, stored, growth
-  if errand == 0 and raw and length then
-    answer, stored, growth = try_short_cut(raw, length, birth, wrote)
+  local raw, answer, stored, growth = reply[i], nil, nil, nil
+  if raw and errand == 0 then
+    answer, stored, growth = short_cut(keys[i], raw, birth, wrote, budget)
   end
   if not answer then
-    local verb, argument = args[errand], args[errand + 1]
-    if verb == 'retire' then
-      require('orders').retire(keys[i], keys[size + i], raw, argument, args[errand + 2], now)
-      answer = RETIRED
-    elseif not length then
-      answer = { cause }
-    else
-      local def, initial = definitions[terms], args[terms + 1] + 0
-      local ticket = { def = def, initial = initial, verb = verb, argument = argument, birth = birth, writes = wrote }
-      answer, stored, growth, chores[i] = in_full(i, ticket, raw, length)
-    end
+    answer, stored, growth, chores[i] = in_full(i, terms, errand, birth, wrote)
   end
 
-  reply[i], growths[i] = answer, growth or 0
+  reply[i] = answer
   if stored then
-    writes[written + 1], writes[written + 2], written = keys[size + i], stored, written + 2
+    writes[written + 1] = keys[size + i]
+    written = written + 2
+    writes[written] = stored
     if growth > 0 then
-      budget = budget - growth
+      growths[i], budget = growth, budget - growth
     elseif growth < 0 then
       list.drop(keys[i], -growth)
     end
@@ -136,8 +102,9 @@ if written > 0 then
 end
 local push = list.push
 for i = 1, size do
-  if growths[i] > 0 then
-    push(keys[i], growths[i])
+  local growth = growths[i]
+  if growth then
+    push(keys[i], growth)
   end
 end
 for i, chore in pairs(chores) do
