@@ -110,7 +110,8 @@ fn the_documented_users_on_one_server() {
     assert_all_used(&redis, &cli_rules);
 
     let daemon = served.run();
-    wait_until("the scripts", || redis.call("allow_user", &["refilld:limit:user:a"], &["0"]) == Ok(1));
+    let loaded = format!("SCRIPT EXISTS {}", redis.run::<Vec<String>>("HVALS refilld:scripts").join(" "));
+    wait_until("the scripts", || !redis.run::<Vec<bool>>(&loaded).contains(&false));
     daemon.stop();
     redis.run::<()>("CONFIG RESETSTAT");
     let sign_in = |user| {
