@@ -8,9 +8,9 @@ use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
 use super::output::{self, Time, roughly, say};
-use crate::config::{Bucket, Config, LimitRate, Members};
+use crate::config::{Bucket, Config, LimitRate, Members, describe_lists};
 use crate::schedule::ceiling::{Ceiling, Ceilings};
-use crate::schedule::{DAY, HOUR, MINUTE, Millis, Plan, Rate, SECOND, Schedule, Span};
+use crate::schedule::{DAY, HOUR, History, MINUTE, Millis, Plan, Rate, SECOND, Schedule, Span};
 use crate::text::{duration, grouped, printable};
 
 const REFILLS_SHOWN: usize = 3;
@@ -112,7 +112,7 @@ impl<'a> BucketReport<'a> {
         let plan = &*bucket.plan;
         let (refill, next_refills) = match &plan.schedule {
             Schedule::Cron { calendar, refill } => {
-                let times = calendar.around(now, 0).into_iter().filter(|&at| at > now);
+                let times = calendar.around(now, History::NONE).into_iter().filter(|&at| at > now);
                 (format!("+{} at {}", grouped(*refill), calendar.name()), times.collect::<Vec<_>>())
             }
             schedule => {
@@ -133,7 +133,7 @@ impl<'a> BucketReport<'a> {
         });
         Self {
             name: &bucket.name,
-            list: bucket.name_of_lists(members.is_some()),
+            list: describe_lists(&bucket.key, members),
             max: plan.max,
             initial: plan.initial,
             refill,

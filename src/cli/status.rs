@@ -17,7 +17,7 @@ pub async fn run(session: &Session, name: Option<&str>, json: bool) -> Result<()
         None => None,
         Some(name) => match session.resolve(name).await? {
             Target::List(list) => Some(Census { lists: vec![list], troubles: Vec::new() }),
-            Target::Family(family) => Some(session.family(family).await?),
+            Target::Family(family) => Some(session.members(family).await?),
             Target::Subject(limit, key) => {
                 let remaining = Taker::of_subject(session, limit, key).attempt(0).await?.remaining;
                 return output::either(json, &json!({ "name": name, "remaining": remaining }), || {

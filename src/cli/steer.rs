@@ -37,7 +37,7 @@ pub async fn run(session: &Session, Steered { name, json }: Steered, order: Orde
     let lists = match (session.resolve(&name).await?, order) {
         (Target::List(list), _) => vec![list],
         (Target::Family(family), _) => {
-            let lists = session.family(family).await?.lists;
+            let lists = session.members(family).await?.lists;
             what = format!("{what} ({})", counted(lists.len(), "member"));
             lists
         }
@@ -77,9 +77,13 @@ pub async fn run(session: &Session, Steered { name, json }: Steered, order: Orde
 
     let Outcome { added, level, resumes } = total;
     let report = json!({ "name": name, "added": added, "level": level, "paused": resumes.is_some(), "resumes": Time(resumes.unwrap_or(NEVER)) });
+    let held =
+        if resumes.is_some() { " It is paused or backed off; `refilld resume` ends that." } else { "" };
     output::either(json, &report, || match order {
-        Order::Add(_) => format!("Added {} to {what}, which now has {}.", grouped(added), grouped(level)),
-        Order::Reset => format!("Reset {what} to {}.", grouped(level)),
+        Order::Add(_) => {
+            format!("Added {} to {what}, which now has {}.{held}", grouped(added), grouped(level))
+        }
+        Order::Reset => format!("Reset {what} to {}.{held}", grouped(level)),
         Order::Pause(Some(length)) => format!("Paused {what} for {}.", duration(length)),
         Order::Pause(None) => format!("Paused {what} until it is resumed."),
         Order::Resume => format!("Resumed {what} with {}.", counted(level.max(0) as usize, "token")),

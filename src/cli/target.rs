@@ -1,6 +1,6 @@
 //! From a name on the command line to the lists or the subject that it means.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -15,6 +15,8 @@ use crate::text::suggestion;
 pub struct Session {
     pub config: Config,
     pub client: Client,
+    /// The ordinary buckets, by list. One takes the place of a family for the member with that list.
+    by_list: HashMap<Arc<str>, Arc<Bucket>>,
 }
 
 #[derive(Debug, Clone)]
@@ -49,7 +51,8 @@ impl List {
 
 impl Session {
     pub fn new(config: Config) -> Self {
-        Self { client: Client::new(&config.redis, None), config }
+        let by_list = config.buckets.iter().map(|bucket| (bucket.key.clone(), bucket.clone())).collect();
+        Self { client: Client::new(&config.redis, None), config, by_list }
     }
 
     pub async fn resolve(&self, name: &str) -> Result<Target<'_>> {
@@ -91,13 +94,12 @@ impl Session {
     pub async fn census(&self) -> Census {
         let mut census =
             Census { lists: self.config.buckets.iter().map(List::of).collect(), troubles: Vec::new() };
-        let overridden: HashSet<_> = self.config.buckets.iter().map(|bucket| &bucket.key).collect();
         for family in &self.config.families {
             match self.members(family).await {
                 Ok(members) => {
                     census
                         .lists
-                        .extend(members.lists.into_iter().filter(|list| !overridden.contains(&list.key)));
+                        .extend(members.lists.into_iter().filter(|list| list.bucket == family.bucket));
                     census.troubles.extend(members.troubles);
                 }
                 Err(error) => census
@@ -108,20 +110,8 @@ impl Session {
         census
     }
 
-    /// A family's members, with the buckets that override any of them.
-    pub async fn family(&self, family: &Family) -> Result<Census, Error> {
-        let mut census = self.members(family).await?;
-        let overrides =
-            self.config.buckets.iter().filter(|bucket| bucket.key.starts_with(&*family.bucket.key));
-        let overrides: Vec<_> = overrides.map(List::of).collect();
-        let overridden: HashSet<_> = overrides.iter().map(|list| &list.key).collect();
-        census.lists.retain(|list| !overridden.contains(&list.key));
-        census.lists.extend(overrides);
-        Ok(census)
-    }
-
-    async fn members(&self, Family { bucket, members }: &Family) -> Result<Census, Error> {
-        let list = |key: Arc<str>| List { key, bucket: bucket.clone() };
+    pub async fn members(&self, Family { bucket, members }: &Family) -> Result<Census, Error> {
+        let list = |key| self.list(key, bucket);
         let set = match members {
             Members::Listed(keys) => {
                 return Ok(Census { lists: keys.iter().cloned().map(list).collect(), troubles: Vec::new() });
@@ -142,12 +132,14 @@ impl Session {
         Ok(census)
     }
 
+    fn list(&self, key: Arc<str>, family: &Arc<Bucket>) -> List {
+        List { bucket: self.by_list.get(&key).unwrap_or(family).clone(), key }
+    }
+
     async fn member(&self, Family { bucket, members }: &Family, member: &str) -> Result<List> {
         let key = bucket.list_of(member.as_bytes(), &self.config.redis).map_err(Failure::Usage)?;
-        if let Some(bucket) = self.config.buckets.iter().find(|bucket| bucket.key == key) {
-            return Ok(List::of(bucket));
-        }
         let hint = match members {
+            _ if self.by_list.contains_key(&key) => None,
             Members::Listed(keys) if keys.contains(&key) => None,
             Members::Listed(keys) => {
                 Some(suggestion(member, keys.iter().filter_map(|key| key.strip_prefix(&*bucket.key))))
@@ -159,7 +151,7 @@ impl Session {
             }
         };
         match hint {
-            None => Ok(List { key, bucket: bucket.clone() }),
+            None => Ok(self.list(key, bucket)),
             Some(hint) => {
                 Err(Failure::Usage(format!("{member:?} is not a member of {:?}{hint}", bucket.name)).into())
             }

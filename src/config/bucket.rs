@@ -10,8 +10,8 @@ use super::problem::quoted;
 use super::read::{At, Field, Reader};
 use super::tables::{BucketTable, QuotaTable};
 use super::values::Count;
-use super::{Bucket, MOST_TOKENS, Members, RedisSettings, check_name};
-use crate::schedule::{Calendar, Millis, NEVER, Plan, Quota, Rate, Schedule, Span};
+use super::{MOST_TOKENS, Members, RedisSettings, check_name, member_list};
+use crate::schedule::{Calendar, HOUR, Millis, NEVER, Plan, Quota, Rate, Schedule, Span};
 use crate::text::{grouped, suggestion};
 
 const MOST_QUOTAS: usize = 8;
@@ -42,13 +42,12 @@ pub(super) struct BucketChecker<'a, 'p> {
 }
 
 impl BucketChecker<'_, '_> {
-    pub fn check(&mut self, name: At<String>, table: &BucketTable) -> Option<(Bucket, Option<Members>)> {
+    /// The bucket's list, or its members'. This is known even if its plan is wrong, so that clashes show too.
+    pub fn lists(&mut self, name: &At<String>, table: &BucketTable) -> Option<(Arc<str>, Option<Members>)> {
         let is_family = table.members.at().or(table.members_set.at()).is_some();
-        let key = self.key(&name, table, is_family);
-        let plan = self.plan(name.at, table);
-        let bucket = Bucket { name: name.value, key: key?, plan: intern(&mut self.shared.plans, plan?) };
-        let members = if is_family { Some(self.members(&bucket, table)?) } else { None };
-        Some((bucket, members))
+        let key = self.key(name, table, is_family)?;
+        let members = if is_family { Some(self.members(&key, table)?) } else { None };
+        Some((key, members))
     }
 
     fn key(&mut self, name: &At<String>, table: &BucketTable, is_family: bool) -> Option<Arc<str>> {
@@ -70,7 +69,7 @@ impl BucketChecker<'_, '_> {
         }
     }
 
-    fn members(&mut self, bucket: &Bucket, table: &BucketTable) -> Option<Members> {
+    fn members(&mut self, stem: &str, table: &BucketTable) -> Option<Members> {
         if let (Some(_), Some(at)) = (table.members.at(), table.members_set.at()) {
             return self.reader.wrong(at, "give `members` or `members_set`, not both");
         }
@@ -88,7 +87,7 @@ impl BucketChecker<'_, '_> {
         }
         let lists = members.iter().filter_map(|member| {
             let list = match seen.insert(&member.value) {
-                true => bucket.list_of(member.value.as_bytes(), self.redis),
+                true => member_list(stem, member.value.as_bytes(), self.redis),
                 false => Err(format!("the member {} is listed twice", quoted(&member.value))),
             };
             list.map_or_else(|why| self.reader.wrong(member.at, why), Some)
@@ -96,7 +95,7 @@ impl BucketChecker<'_, '_> {
         Some(Members::Listed(lists.collect()))
     }
 
-    fn plan(&mut self, at: usize, table: &BucketTable) -> Option<Plan> {
+    pub fn plan(&mut self, at: usize, table: &BucketTable) -> Option<Arc<Plan>> {
         let zone = table.timezone.get().map_or(TimeZone::UTC, |zone| zone.0.clone());
         let quotas = self.quotas(table, &zone);
         let max = self.tokens("max", &table.max);
@@ -137,7 +136,15 @@ impl BucketChecker<'_, '_> {
                 );
             }
         }
-        Some(Plan { max, initial, schedule, quotas })
+        let zone_is_used = quotas.iter().any(|quota| matches!(quota.span, Span::Resets(_)));
+        let is_slow = matches!(schedule, Schedule::Every { interval, .. } if interval > HOUR);
+        if let Some(at) = table.timezone.at().filter(|_| is_slow && !zone_is_used) {
+            self.reader.complain(
+                at,
+                "`every` keeps to UTC; for a local time write `cron`, as in `cron = \"@daily\"`",
+            );
+        }
+        Some(intern(&mut self.shared.plans, Plan { max, initial, schedule, quotas }))
     }
 
     fn tokens(&mut self, key: &str, field: &Field<Count>) -> Option<i64> {
@@ -206,7 +213,7 @@ impl BucketChecker<'_, '_> {
         let word = text.trim().to_lowercase();
         let expression = match PERIODS.iter().find(|(noun, adverb, _)| word == *noun || word == *adverb) {
             Some((.., expression)) => expression,
-            None if word.contains([' ', '\t', '@']) => text,
+            None if word.starts_with('@') || word.split_whitespace().count() > 3 => text,
             None => {
                 let (text, hint) = (quoted(text), suggestion(&word, PERIODS.map(|(noun, ..)| noun)));
                 let choices = "write minute, hour, day, week, month or a cron expression";

@@ -15,7 +15,7 @@ use super::overlap::Claims;
 use super::problem::{Place, Problems};
 use super::read::{At, Field, Read, Reader};
 use super::tables::{File, MetricsTable};
-use super::{Config, Deployment, Endpoint, Family, RedisSettings, Watchlist, limit, redis};
+use super::{Bucket, Config, Deployment, Endpoint, Family, RedisSettings, Watchlist, limit, redis};
 
 const MOST_BYTES: u64 = 64 << 20;
 
@@ -81,6 +81,7 @@ impl Loader {
             self.gather(file, &mut reader, &mut config);
         }
 
+        self.claims.check_sets(problems);
         if problems.is_empty() && config.buckets.len() + config.families.len() + config.limits.len() == 0 {
             let example = "add a bucket, such as `[buckets.api]` with `rate = \"50/s\"`";
             problems.add(whole(&source.path), format!("there is nothing to serve; {example}"));
@@ -142,21 +143,27 @@ impl Loader {
     fn gather(&mut self, file: File, reader: &mut Reader<'_>, config: &mut Config) {
         for (name, table) in file.buckets.take().into_iter().flat_map(|named| named.0) {
             let place = reader.place(name.at);
-            self.claims.name(&name.value, place.clone(), reader.problems);
+            let is_free = self.claims.name(&name.value, place.clone(), reader.problems);
+            let Some(table) = table else { continue };
             let mut checker = BucketChecker { reader, shared: &mut self.shared, redis: &config.redis };
-            let Some((bucket, members)) = table.and_then(|table| checker.check(name, &table)) else {
-                continue;
-            };
-            self.claims.bucket(&bucket, members.as_ref(), place, reader.problems);
-            match members {
-                Some(members) => config.families.push(Family { bucket: Arc::new(bucket), members }),
-                None => config.buckets.push(Arc::new(bucket)),
+            let plan = checker.plan(name.at, &table);
+            let Some((key, members)) = checker.lists(&name, &table).filter(|_| is_free) else { continue };
+            self.claims.bucket(&key, members.as_ref(), place, reader.problems);
+            match (plan.map(|plan| Arc::new(Bucket { name: name.value, key, plan })), members) {
+                (Some(bucket), Some(members)) => config.families.push(Family { bucket, members }),
+                (bucket, _) => config.buckets.extend(bucket),
             }
         }
         for (name, table) in file.limits.take().into_iter().flat_map(|named| named.0) {
-            self.claims.name(&name.value, reader.place(name.at), reader.problems);
-            self.claims.limit(reader.place(name.at), reader.problems);
-            config.limits.extend(table.and_then(|table| limit::check(name, &table, reader)));
+            let place = reader.place(name.at);
+            self.claims.name(&name.value, place.clone(), reader.problems);
+            let limit = table.and_then(|table| limit::check(name, &table, reader));
+            self.claims.limit(
+                limit.as_ref().map_or(0, |limit| limit.overrides.len()),
+                place,
+                reader.problems,
+            );
+            config.limits.extend(limit);
         }
     }
 }

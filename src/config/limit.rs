@@ -8,7 +8,6 @@ use crate::schedule::Rate;
 use crate::text::grouped;
 
 const MOST_RATES: usize = 8;
-const MOST_OVERRIDES: usize = 10_000;
 
 /// Whether a name can be part of a Redis function's.
 pub(super) fn is_identifier(name: &str) -> bool {
@@ -27,13 +26,6 @@ pub(super) fn check(name: At<String>, table: &LimitTable, reader: &mut Reader<'_
         Field::Absent => reader.wrong(name.at, "a limit needs `rates`, as in `rates = [\"60/m\"]`"),
     };
     let written = table.overrides.get().map_or(&[][..], |named| &named.0);
-    if written.len() > MOST_OVERRIDES {
-        let most = grouped(MOST_OVERRIDES as i64);
-        return reader.wrong(
-            name.at,
-            format!("a limit can have at most {most} overrides; make a limit for each tier"),
-        );
-    }
     let overrides = written.iter().filter_map(|(subject, entries)| match check_name(&subject.value) {
         Ok(()) => Some((subject.value.clone(), rates(subject.at, entries.as_ref()?, reader)?)),
         Err(why) => reader.wrong(subject.at, format!("a subject {why}")),

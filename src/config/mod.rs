@@ -94,19 +94,23 @@ impl Bucket {
         }
     }
 
-    /// The list, or for a family the form of its lists.
-    pub fn name_of_lists(&self, is_family: bool) -> String {
-        format!("{}{}", self.key, if is_family { "<member>" } else { "" })
-    }
-
     /// The list of a family's member, or why it cannot have one.
     pub fn list_of(&self, member: &[u8], redis: &RedisSettings) -> Result<Arc<str>, String> {
-        let list = str::from_utf8(member).map_err(|_| "is not UTF-8".to_owned()).and_then(|member| {
-            let list = [&self.key, member].concat();
-            check_name(member).and_then(|()| redis.check_list(&list)).map(|()| list.into())
-        });
-        list.map_err(|why| format!("the member {} {why}", problem::quoted(&String::from_utf8_lossy(member))))
+        member_list(&self.key, member, redis)
     }
+}
+
+/// A bucket's list, or the form of a family's.
+pub fn describe_lists(key: &str, members: Option<&Members>) -> String {
+    format!("{key}{}", members.map_or("", |_| "<member>"))
+}
+
+fn member_list(stem: &str, member: &[u8], redis: &RedisSettings) -> Result<Arc<str>, String> {
+    let list = str::from_utf8(member).map_err(|_| "is not UTF-8".to_owned()).and_then(|member| {
+        let list = [stem, member].concat();
+        check_name(member).and_then(|()| redis.check_list(&list)).map(|()| list.into())
+    });
+    list.map_err(|why| format!("the member {} {why}", problem::quoted(&String::from_utf8_lossy(member))))
 }
 
 fn check_name(name: &str) -> Result<(), String> {

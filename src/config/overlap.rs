@@ -4,30 +4,41 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::problem::{Place, Problems, quoted};
-use super::{Bucket, MOST_BUCKETS, Members};
+use super::{MOST_BUCKETS, Members, describe_lists};
 use crate::text::grouped;
 
+/// These keep the function library small enough for Redis to load in a few milliseconds.
 const MOST_LIMITS: usize = 1_000;
+const MOST_OVERRIDES: usize = 10_000;
 
 #[derive(Default)]
 pub(super) struct Claims {
     names: HashMap<String, Place>,
     lists: HashMap<Arc<str>, Place>,
     stems: BTreeMap<Arc<str>, Place>,
+    sets: Vec<(String, Place)>,
+    overrides: usize,
     buckets: usize,
     limits: usize,
 }
 
 impl Claims {
-    /// Buckets and limits share their names, since commands take either.
-    pub fn name(&mut self, name: &str, place: Place, problems: &mut Problems) {
-        if let Some(first) = self.names.insert(name.into(), place.clone()) {
-            problems
-                .add(place, format!("the name {} is already used at {first}; choose another", quoted(name)));
-        }
+    /// Says whether the name is free. Buckets and limits share their names, since commands take either.
+    pub fn name(&mut self, name: &str, place: Place, problems: &mut Problems) -> bool {
+        let Some(first) = self.names.insert(name.into(), place.clone()) else { return true };
+        problems.add(place, format!("the name {} is already used at {first}; choose another", quoted(name)));
+        false
     }
 
-    pub fn limit(&mut self, place: Place, problems: &mut Problems) {
+    pub fn limit(&mut self, overrides: usize, place: Place, problems: &mut Problems) {
+        if self.overrides <= MOST_OVERRIDES && self.overrides + overrides > MOST_OVERRIDES {
+            let most = grouped(MOST_OVERRIDES as i64);
+            problems.add(
+                place.clone(),
+                format!("there can be at most {most} overrides; make a limit for each tier"),
+            );
+        }
+        self.overrides += overrides;
         self.limits += 1;
         if self.limits == MOST_LIMITS + 1 {
             problems.add(place, format!("there can be at most {} limits", grouped(MOST_LIMITS as i64)));
@@ -36,7 +47,7 @@ impl Claims {
 
     pub fn bucket(
         &mut self,
-        bucket: &Bucket,
+        key: &Arc<str>,
         members: Option<&Members>,
         place: Place,
         problems: &mut Problems,
@@ -51,16 +62,31 @@ impl Claims {
             let most = grouped(MOST_BUCKETS as i64);
             problems.add(place.clone(), format!("there can be at most {most} buckets, members included"));
         }
+        if let Some(Members::Set(set)) = members {
+            self.sets.push((set.clone(), place.clone()));
+        }
         let rival = match members {
-            None => self.lists.insert(bucket.key.clone(), place.clone()),
-            Some(_) => self.family(&bucket.key, place.clone()),
+            None => self.lists.insert(key.clone(), place.clone()),
+            Some(_) => self.family(key, place.clone()),
         };
         if let Some(first) = rival {
-            let list = quoted(&bucket.name_of_lists(members.is_some()));
+            let list = quoted(&describe_lists(key, members));
             problems.add(
                 place,
                 format!("the bucket at {first} also fills {list}; give one of them another `key`"),
             );
+        }
+    }
+
+    /// Once every list is known.
+    pub fn check_sets(&self, problems: &mut Problems) {
+        for (set, place) in &self.sets {
+            if let Some(other) = self.lists.get(set.as_str()) {
+                problems.add(
+                    place.clone(),
+                    format!("`members_set` names the list of the bucket at {other}; choose another key"),
+                );
+            }
         }
     }
 

@@ -47,9 +47,11 @@ impl Problems {
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let path = self.file.to_string_lossy();
+        let file = if may_be_secret(&path) { "the config's path, which looks like a URL" } else { &path };
         match self.line {
-            0 => write!(f, "{}", self.file.display()),
-            line => write!(f, "{}:{line}", self.file.display()),
+            0 => write!(f, "{file}"),
+            line => write!(f, "{file}:{line}"),
         }
     }
 }
@@ -64,8 +66,12 @@ impl std::error::Error for Problems {}
 
 /// A user's value for a message, unless it may be a URL with a password in it.
 pub(super) fn quoted(value: &str) -> String {
-    if value.contains("://") || value.len() > 200 || (value.contains('@') && value.contains(':')) {
+    if may_be_secret(value) || value.len() > 200 {
         return "this value".into();
     }
     format!("{value:?}")
+}
+
+fn may_be_secret(text: &str) -> bool {
+    text.contains("://") || (text.contains('@') && text.contains(':'))
 }

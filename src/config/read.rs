@@ -48,8 +48,11 @@ impl<'p> Reader<'p> {
         })
     }
 
-    pub fn unknown_key(&mut self, offset: usize, key: &str, known: &[&str]) {
+    pub fn unknown_key(&mut self, offset: usize, key: &str, value: &Value<'_>, known: &[&str]) {
         let hint = match suggestion(key, known) {
+            hint if hint.is_empty() && value.get_ref().is_table() && !known.contains(&"buckets") => {
+                "; a name with a dot needs quotes, as in [buckets.\"api.example.com\"]".into()
+            }
             hint if hint.is_empty() => format!("; the keys here are {}", known.join(", ")),
             hint => hint,
         };
@@ -169,7 +172,7 @@ macro_rules! table {
                 for (key, value) in reader.table(name, value)? {
                     match &*canonical(key.get_ref()) {
                         $(stringify!($field) => table.$field.fill(stringify!($field), value, reader),)*
-                        _ => reader.unknown_key(key.span().start, key.get_ref(), &[$(stringify!($field)),*]),
+                        _ => reader.unknown_key(key.span().start, key.get_ref(), value, &[$(stringify!($field)),*]),
                     }
                 }
                 Some(table)

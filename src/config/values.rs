@@ -12,6 +12,8 @@ use crate::schedule::{DAY, Millis, Rate};
 use crate::text::{grouped, suggestion};
 
 const LONGEST: Millis = 366 * DAY;
+/// Words that may follow a rate's count. Any other might be a multiplier, such as `k`.
+const NOUNS: [&str; 5] = ["request", "req", "call", "token", "message"];
 const LARGEST: i64 = 1_000_000_000_000;
 
 #[derive(Debug, Clone, Copy)]
@@ -45,8 +47,14 @@ pub fn parse_duration(text: &str) -> Result<Millis, String> {
     if units().next().is_none() {
         return Err("it needs a unit, as in \"500ms\", \"1s\", \"15m\" or \"24h\"".into());
     }
-    let duration = humantime::parse_duration(text.to_lowercase().trim())
-        .map_err(|_| "write a number and a unit (ms, s, m, h, d or w), as in \"1s\"")?;
+    // humantime panics on some sums near 2⁶⁴ seconds.
+    if text.len() > 64 || text.chars().filter(char::is_ascii_digit).count() > 12 {
+        return Err("it must be at most 366 days, in at most 12 digits".into());
+    }
+    let duration = humantime::parse_duration(
+        text.to_lowercase().replace("millisecond", "msec").replace("msecs", "ms").trim(),
+    )
+    .map_err(|_| "write a number and a unit (ms, s, m, h, d or w), as in \"1s\"")?;
     match Millis::try_from(duration.as_millis()) {
         Ok(millis @ 1..=LONGEST) if duration.subsec_nanos() % 1_000_000 == 0 => Ok(millis),
         Ok(0) => Err("it must be at least 1 ms".into()),
@@ -62,7 +70,11 @@ fn parse_rate(text: &str) -> Result<WrittenRate, String> {
         .iter()
         .find_map(|word| lower.find(word).map(|at| (text[..at].trim(), text[at + word.len()..].trim())))
         .ok_or("write a count and a period, as in \"50/s\", \"60 per minute\" or \"1/5s\"")?;
-    let (numerator, denominator) = parse_decimal(count)?;
+    let number = count.trim_end_matches(char::is_alphabetic);
+    let is_noun = NOUNS
+        .iter()
+        .any(|noun| count[number.len()..].trim_end_matches(['s', 'S']).eq_ignore_ascii_case(noun));
+    let (numerator, denominator) = parse_decimal(if is_noun { number.trim() } else { count })?;
     let window = match period.starts_with(char::is_alphabetic) {
         true => parse_duration(&format!("1{period}"))?,
         false => parse_duration(period)?,
@@ -183,8 +195,18 @@ mod tests {
 
     #[test]
     fn rates_read_as_people_write_them() {
-        let per_second =
-            ["60/m", "60/min", "60 per minute", "60 / MIN", "60 Per Minute", "1/s", "3_600 an hour"];
+        let per_second = [
+            "60/m",
+            "60/min",
+            "60 per minute",
+            "60 / MIN",
+            "60 Per Minute",
+            "1/s",
+            "1 request per second",
+            "60 reqs/m",
+            "1 per 1000 milliseconds",
+            "3_600 an hour",
+        ];
         let others = [
             ("1/5s", 1, 5_000),
             ("0.5/s", 1, 2_000),
@@ -202,9 +224,22 @@ mod tests {
 
     #[test]
     fn an_ambiguous_rate_is_refused() {
-        for text in
-            ["60/M", "1,500/s", "1.500/s", "60", "0/s", "-1/s", "5/month", "5/0s", "5/", "/s", "5/60", "é/ü"]
-        {
+        for text in [
+            "60/M",
+            "10k/s",
+            "5/18446744073709551615s 1000ms",
+            "1,500/s",
+            "1.500/s",
+            "60",
+            "0/s",
+            "-1/s",
+            "5/month",
+            "5/0s",
+            "5/",
+            "/s",
+            "5/60",
+            "é/ü",
+        ] {
             assert!(parse_rate(text).is_err(), "{text}");
         }
     }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use tokio::sync::{Notify, mpsc};
 use tracing::{error, info};
 
-use super::engine::Change;
+use super::engine::{Change, Setup};
 use super::follow::{Followers, News};
 use super::reload::{self, Watch};
 use super::roster::{Edits, Roster};
@@ -123,13 +123,8 @@ impl Control {
     async fn announce(&self, edits: Edits) -> Result<()> {
         let config = self.roster.config();
         let library = Arc::new(Library::new(&config.redis.keys, &config.limits));
-        self.changes
-            .send(Change::Config {
-                redis: Box::new(config.redis.clone()),
-                library,
-                digest: config.digest.clone(),
-            })
-            .await?;
+        let setup = Setup { redis: config.redis.clone(), library, digest: config.digest.clone() };
+        self.changes.send(Change::Config(setup.into())).await?;
         self.send(edits).await
     }
 

@@ -1,6 +1,6 @@
 //! Gathers the buckets that are due into calls.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Instant;
 
 use redis::Pipeline;
@@ -21,7 +21,7 @@ const MOST_FLIGHTS: usize = 4;
 const CALL_OVERHEAD: i64 = 3;
 /// What a visit costs on top when it cannot take the script's short cut.
 const LONG_WAY: i64 = 3;
-/// A removed list lasts at least this long, in which another daemon that still serves it takes it back.
+/// A removed bucket's record lasts at least this long, in which a daemon that still serves it takes it back.
 const LEAST_RETIREMENT: Millis = 5 * SECOND;
 
 /// A pipeline that Redis has yet to answer.
@@ -96,6 +96,7 @@ impl Dispatcher {
         now: Millis,
     ) -> Vec<Vec<Passenger>> {
         let (mut calls, mut weight) = (Vec::<(Option<u16>, Vec<Passenger>)>::new(), 0);
+        let mut plans = HashSet::new();
         while weight < CALL_WEIGHT
             && let Some(id) = due()
         {
@@ -109,6 +110,10 @@ impl Dispatcher {
                 false => entry.flags.recall.then_some(Errand::Recall),
             };
             weight += weight_of(entry, due.map(|due| now - due));
+            // The first bucket of a plan pays for the searches in its calendar.
+            if due.is_none() && plans.insert(std::ptr::from_ref(entry.plan())) {
+                weight += entry.plan().catch_up() / 4;
+            }
             let group = (!entry.flags.alone).then_some(if by_slot { entry.slot } else { 0 });
             let passenger = Passenger { id, due, errand };
             match calls.iter_mut().find(|(other, _)| group.is_some() && *other == group) {
@@ -122,13 +127,12 @@ impl Dispatcher {
         calls.into_iter().map(|(_, call)| call).collect()
     }
 
-    /// Consumers can drain the list until it expires, so the record must outlast it by a whole recovery.
     fn retirement(&mut self, entry: &Entry, now: Millis) -> Errand {
         let (plan, level) = (entry.plan(), entry.memory.as_ref().map_or(0, |record| record.level().min(0)));
         *self.retirements.entry((plan, level, entry.resumes)).or_insert_with(|| {
-            let list_ends = plan.recovered(now, level).max(now + LEAST_RETIREMENT);
-            let record_ends = plan.recovered(list_ends, 0).max(entry.resumes).min(NEVER);
-            Errand::Retire { list: list_ends - now, record: record_ends - now + SECOND }
+            // A back-off ends with an all but empty bucket.
+            let ends = plan.recovered(entry.resumes.clamp(now, NEVER), level);
+            Errand::Retire((ends - now + SECOND).max(LEAST_RETIREMENT))
         })
     }
 }

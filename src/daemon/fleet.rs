@@ -97,6 +97,11 @@ impl Fleet {
         self.entries.get_mut(id as usize)?.as_mut()
     }
 
+    /// The entry, unless an edit or a move has overtaken its visit in this flight.
+    pub fn aboard(&mut self, id: Id, flight: u32) -> Option<&mut Entry> {
+        self.get_mut(id).filter(|entry| entry.state == State::Visiting(flight))
+    }
+
     pub fn find(&mut self, list: &str) -> Option<(Id, &mut Entry)> {
         let id = *self.ids.get(list)?;
         Some((id, self.get_mut(id)?))
@@ -106,6 +111,11 @@ impl Fleet {
     pub fn active(&mut self) -> impl Iterator<Item = (Id, &mut Entry)> {
         let entries = (0..).zip(&mut self.entries).filter_map(|(id, entry)| Some((id, entry.as_mut()?)));
         entries.filter(|(_, entry)| !matches!(entry.state, State::Retired(_)))
+    }
+
+    /// For when the nodes are replaced by others.
+    pub fn unroute(&mut self) {
+        self.active().for_each(|(_, entry)| (entry.node, entry.state) = (NodeId::default(), State::Unrouted));
     }
 
     pub fn active_count(&self) -> usize {

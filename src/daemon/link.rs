@@ -11,8 +11,7 @@ use tokio::time::{interval, sleep};
 
 use super::clock::Sample;
 use super::duties::{self, Duties};
-use super::engine::Event;
-use super::nodes::NodeId;
+use super::nodes::{Event, NodeId};
 use crate::store::connect::{Connection, Connector, OnTouch, Touch};
 use crate::store::presence::Standing;
 use crate::store::script::VISIT;

@@ -12,10 +12,12 @@ mod duties;
 mod engine;
 mod fleet;
 mod follow;
+mod health;
 mod link;
 mod local;
 mod nodes;
 mod reload;
+mod reports;
 mod roster;
 mod settle;
 
@@ -28,7 +30,7 @@ use signal_hook_tokio::Signals;
 use tokio::sync::{Notify, mpsc, oneshot};
 use tracing::info;
 
-use self::engine::Engine;
+use self::engine::{Change, Engine};
 use self::local::LocalRedis;
 use crate::config::Source;
 use crate::telemetry::{metrics::Metrics, systemd};
@@ -47,9 +49,8 @@ pub async fn run(mut source: Source, local: bool) -> Result<()> {
     };
 
     let metrics = Arc::new(Metrics::new()?);
-    let (changes, changed) = mpsc::channel(CHANGE_BACKLOG);
-    let mut engine = Engine::new(metrics.clone());
-    let mut local_redis = None;
+    let (changes, mut changed) = mpsc::channel(CHANGE_BACKLOG);
+    let (mut engine, mut local_redis) = (None, None);
     let serve = async {
         if local {
             source.local = Some(local_redis.insert(LocalRedis::start().await?).endpoint());
@@ -60,10 +61,12 @@ pub async fn run(mut source: Source, local: bool) -> Result<()> {
             redis.introduce(&config, &source.path);
         }
         let (ended, control_ended) = oneshot::channel();
-        let control =
-            control::Start { source, config, watch: loaded.watch, hangup: hangup.clone(), metrics, changes };
+        let (watch, hangup) = (loaded.watch, hangup.clone());
+        let control = control::Start { source, config, watch, hangup, metrics: metrics.clone(), changes };
         std::thread::Builder::new().name("control".into()).spawn(|| ended.send(control.run()))?;
-        engine.run(changed).await;
+        if let Some(Change::Config(setup)) = changed.recv().await {
+            engine.insert(Engine::new(*setup, metrics)).run(changed).await;
+        }
         control_ended.await?
     };
     let result = tokio::select! {
@@ -75,7 +78,9 @@ pub async fn run(mut source: Source, local: bool) -> Result<()> {
     };
 
     systemd::stopping();
-    engine.leave().await;
+    if let Some(engine) = engine {
+        engine.leave().await;
+    }
     if let Some(redis) = local_redis {
         redis.stop().await;
     }

@@ -2,24 +2,25 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use redis::ConnectionAddr;
 use tokio::sync::{Notify, mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
-use tracing::{debug, error, info};
+use tracing::info;
 
 use super::agenda::{AT_ONCE, Agenda, Lane};
 use super::clock::Clock;
 use super::dispatch::Flight;
 use super::duties::Duties;
-use super::engine::Event;
 use super::fleet::{Entry, Fleet, Id, State};
-use super::link::{Job, Link, Reporter};
-use crate::config::RedisSettings;
+use super::health::Health;
+use super::link::{Job, Link, Report, Reporter};
+use crate::config::{Deployment, RedisSettings};
 use crate::schedule::Millis;
 use crate::store::connect::Connector;
+use crate::store::presence::Standing;
 use crate::store::topology::{Scout, Topology};
 use crate::store::{Error, keys};
 
@@ -45,71 +46,90 @@ pub struct Uplink {
     pub flights: VecDeque<Flight>,
 }
 
-/// Logs once when something goes, and once when it returns.
-#[derive(Default)]
-pub enum Health {
-    #[default]
-    Unknown,
-    Up,
-    Down(Error),
+impl Node {
+    pub fn proved_fit(&mut self) {
+        self.health.recover(|| format!("Redis at {}", self.address));
+    }
 }
 
-impl Health {
-    pub fn recover(&mut self, what: impl FnOnce() -> String) {
-        match std::mem::replace(self, Health::Up) {
-            Health::Unknown => info!("connected to {}", what()),
-            Health::Down(_) => info!("{} is back", what()),
-            Health::Up => {}
-        }
-    }
-
-    /// A later cause is logged too if it is one that a person must mend.
-    pub fn fail(&mut self, what: &str, cause: Error) {
-        match self {
-            Health::Unknown => error!("waiting for {what}: {cause}"),
-            Health::Up => error!("lost {what}, and will keep trying: {cause}"),
-            Health::Down(known) if cause.needs_a_person() && !known.needs_a_person() => {
-                error!("still no {what}: {cause}")
-            }
-            Health::Down(_) => return debug!("still no {what}: {cause}"),
-        }
-        *self = Health::Down(cause);
-    }
+/// From the tasks that talk to Redis.
+pub enum Event {
+    Surveyed(Result<Topology, Error>),
+    Node(NodeId, Report),
 }
 
 pub struct Nodes {
     pub settings: RedisSettings,
     pub all: BTreeMap<NodeId, Node>,
-    pub duties: watch::Sender<Duties>,
+    /// Unknown until the first heartbeat after each load of the config.
+    pub standing: Option<Standing>,
+    duties: watch::Sender<Duties>,
     /// Of the Sentinels, or of the Cluster as a whole.
-    pub survey_health: Health,
+    survey_health: Health,
     /// The topology, and the node of each of its primaries.
     routes: Option<(Topology, Vec<NodeId>)>,
+    last_id: NodeId,
     events: mpsc::UnboundedSender<Event>,
+    inbox: mpsc::UnboundedReceiver<Event>,
     doubt: Arc<Notify>,
     _scout: JoinSet<()>,
 }
 
 impl Nodes {
-    /// `era` tells this scout's reports from those of one for earlier settings.
-    pub fn new(
-        settings: RedisSettings,
-        duties: Duties,
-        era: u64,
-        events: mpsc::UnboundedSender<Event>,
-    ) -> Self {
-        let (doubt, mut scout) = (Arc::new(Notify::new()), JoinSet::new());
-        scout.spawn(survey(Scout::new(&settings), era, doubt.clone(), events.clone()));
-        let (all, duties) = (BTreeMap::new(), watch::Sender::new(duties));
+    pub fn new(settings: RedisSettings, duties: Duties) -> Self {
+        let ((events, inbox), doubt, mut scout) =
+            (mpsc::unbounded_channel(), Arc::new(Notify::new()), JoinSet::new());
+        scout.spawn(survey(Scout::new(&settings), doubt.clone(), events.clone()));
         Self {
             settings,
-            all,
-            duties,
+            all: BTreeMap::new(),
+            standing: None,
+            duties: watch::Sender::new(duties),
             survey_health: Health::Unknown,
             routes: None,
+            last_id: 0,
             events,
+            inbox,
             doubt,
             _scout: scout,
+        }
+    }
+
+    pub async fn next_event(&mut self) -> Option<Event> {
+        self.inbox.recv().await
+    }
+
+    /// Gives the links the duties of a new config.
+    pub fn reassign(&mut self, duties: Duties) {
+        self.standing = None;
+        self.duties.send_modify(|old| {
+            *old = Duties {
+                generation: old.generation + 1,
+                alive_on: old.alive_on,
+                scripts_on: old.scripts_on,
+                ..duties
+            };
+        });
+    }
+
+    /// A config is dated before its first visit, or an older one could outrank what that visit recorded.
+    pub fn date_config(&self) {
+        if self.duties.borrow().heartbeat.loaded.is_none()
+            && let Some(uplink) = self.all.values().find_map(|node| node.uplink.as_ref())
+        {
+            self.duties
+                .send_modify(|duties| duties.heartbeat.loaded = Some(uplink.clock.now(Instant::now())));
+        }
+    }
+
+    /// Takes in the answer to a heartbeat, unless it was for an earlier config.
+    pub fn stand(&mut self, generation: u64, standing: Standing) {
+        if generation == self.duties.borrow().generation {
+            self.standing = Some(standing);
+            self.duties.send_if_modified(|duties| {
+                duties.heartbeat.loaded = Some(standing.loaded);
+                std::mem::replace(&mut duties.newest, standing.newest) != standing.newest
+            });
         }
     }
 
@@ -123,7 +143,15 @@ impl Nodes {
     }
 
     /// Links to new primaries, drops former ones, and moves the buckets whose slots moved.
-    pub fn follow(&mut self, topology: Topology, fleet: &mut Fleet, last_id: &mut NodeId) {
+    pub fn follow(&mut self, survey: Result<Topology, Error>, fleet: &mut Fleet) {
+        let informants = if self.settings.is_cluster() { "the Cluster" } else { "the Sentinel group" };
+        let topology = match survey {
+            Ok(topology) => topology,
+            Err(error) => return self.survey_health.fail(informants, error),
+        };
+        if !matches!(self.settings.deployment, Deployment::Single(_)) {
+            self.survey_health.recover(|| informants.into());
+        }
         if self.routes.as_ref().is_some_and(|(known, _)| *known == topology) {
             return;
         }
@@ -136,11 +164,7 @@ impl Nodes {
         });
         let ids = topology.primaries.iter().map(|address| {
             let known = self.all.iter().find(|(_, node)| node.address == *address);
-            known.map(|(id, _)| *id).unwrap_or_else(|| {
-                *last_id += 1;
-                self.link(*last_id, address);
-                *last_id
-            })
+            known.map(|(id, _)| *id).unwrap_or_else(|| self.link(address))
         });
         let ids = ids.collect();
         self.routes = Some((topology, ids));
@@ -177,20 +201,14 @@ impl Nodes {
         self.schedule(id, entry, lane, AT_ONCE, false);
     }
 
-    /// Nothing that is known of a node's buckets can be trusted any more.
-    pub fn revisit_all(&mut self, node: NodeId, fleet: &mut Fleet) {
-        fleet
-            .active()
-            .filter(|(_, entry)| entry.node == node)
-            .for_each(|(id, entry)| self.revisit(id, entry));
-    }
-
     fn owner(&self, slot: u16) -> Option<NodeId> {
         let (topology, ids) = self.routes.as_ref()?;
         ids.get(topology.owner(slot)?).copied()
     }
 
-    fn link(&mut self, id: NodeId, address: &ConnectionAddr) {
+    fn link(&mut self, address: &ConnectionAddr) -> NodeId {
+        self.last_id += 1;
+        let id = self.last_id;
         let link = Link {
             address: address.clone(),
             connector: Connector::new(&self.settings),
@@ -202,11 +220,12 @@ impl Nodes {
         task.spawn(link.run());
         let (agenda, health) = (Agenda::default(), Health::Unknown);
         self.all.insert(id, Node { address: address.clone(), agenda, uplink: None, health, _link: task });
+        id
     }
 }
 
-async fn survey(mut scout: Scout, era: u64, doubt: Arc<Notify>, events: mpsc::UnboundedSender<Event>) {
-    while events.send(Event::Surveyed(era, scout.survey().await)).is_ok() {
+async fn survey(mut scout: Scout, doubt: Arc<Notify>, events: mpsc::UnboundedSender<Event>) {
+    while events.send(Event::Surveyed(scout.survey().await)).is_ok() {
         sleep(LEAST_BETWEEN_SURVEYS).await;
         // Either a doubt or the passing of time calls for another.
         let _ = timeout(SURVEY, doubt.notified()).await;

@@ -49,8 +49,12 @@ impl Watch {
     /// Waits for a change or a SIGHUP, and says whether it was a SIGHUP.
     pub async fn changed(&self, hangup: &Notify) -> bool {
         let (mut seen, mut since) = (fingerprint(&self.watchlist), Instant::now());
-        while timeout(POLL, hangup.notified()).await.is_err() {
+        let mut rest = POLL;
+        while timeout(rest, hangup.notified()).await.is_err() {
+            let started = Instant::now();
             let now = fingerprint(&self.watchlist);
+            // Thousands of included files should not keep a core busy.
+            rest = (20 * started.elapsed()).clamp(POLL, QUIET);
             if now != seen {
                 (seen, since) = (now, Instant::now());
             } else if seen != self.loaded && since.elapsed() >= QUIET {

@@ -7,7 +7,7 @@ use tracing::{error, info, warn};
 
 use super::agenda::Lane;
 use super::dispatch::Passenger;
-use super::fleet::{Entry, Flags, Fleet, Id, State};
+use super::fleet::{Entry, Flags, Fleet, Id};
 use super::nodes::Nodes;
 use crate::schedule::pace::{self, Next, Sighting};
 use crate::schedule::{DAY, Millis};
@@ -36,7 +36,7 @@ impl Settler<'_> {
         let now = reply.micros / 1_000;
         for (passenger, answer) in call.iter().zip(reply.answers) {
             let id = passenger.id;
-            let Some(entry) = awaiting(self.fleet, id, self.flight) else { continue };
+            let Some(entry) = self.fleet.aboard(id, self.flight) else { continue };
             if let Some(due) = passenger.due {
                 self.journal.lateness(reply.micros - due * 1_000);
             }
@@ -48,8 +48,8 @@ impl Settler<'_> {
                     self.nodes.revisit(id, entry);
                 }
                 (Answer::Fault(cause), _) => fault(self.nodes, id, entry, &cause, now),
-                (Answer::Retired, Some(Errand::Retire { record, .. })) => {
-                    let memory = Duration::from_millis(record.min(LONGEST_MEMORY).unsigned_abs());
+                (Answer::Retired, Some(Errand::Retire(ttl))) => {
+                    let memory = Duration::from_millis(ttl.min(LONGEST_MEMORY).unsigned_abs());
                     self.fleet.retire(id, Instant::now(), memory);
                 }
                 (Answer::Retired, _) => fault(self.nodes, id, entry, &Error::Unexpected.to_string(), now),
@@ -59,7 +59,7 @@ impl Settler<'_> {
 
     pub fn refused(&mut self, call: &[Passenger], error: &Error, now: Millis) {
         for &Passenger { id, .. } in call {
-            let Some(entry) = awaiting(self.fleet, id, self.flight) else { continue };
+            let Some(entry) = self.fleet.aboard(id, self.flight) else { continue };
             match error.remedy() {
                 Remedy::LoadScript => self.nodes.revisit(id, entry),
                 Remedy::Reroute => {
@@ -121,11 +121,6 @@ impl Settler<'_> {
             }
         }
     }
-}
-
-/// The entry, unless an edit or a move has overtaken this visit.
-fn awaiting(fleet: &mut Fleet, id: Id, flight: u32) -> Option<&mut Entry> {
-    fleet.get_mut(id).filter(|entry| entry.state == State::Visiting(flight))
 }
 
 fn fault(nodes: &mut Nodes, id: Id, entry: &mut Entry, cause: &str, now: Millis) {

@@ -11,10 +11,29 @@ use croner::parser::{CronParser, FixedTimeRule, Year};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::{CALENDAR_CATCH_UP, Millis, NEVER, SECOND};
+use super::{CALENDAR_CATCH_UP, DAY, Millis, NEVER, SECOND};
 
 /// Times sent on each side of now, so that a script finds its place though its clock differs a little.
 const MARGIN: usize = 3;
+
+/// Times to go by when estimating a distant one.
+const SAMPLE: i64 = 32;
+
+/// The past times that a visit may need: those after `since`, but no more than `most`.
+#[derive(Debug, Clone, Copy)]
+pub struct History {
+    pub since: Millis,
+    pub most: usize,
+}
+
+impl History {
+    pub const NONE: Self = Self { since: NEVER, most: 0 };
+
+    /// Whether to go on back to `at`, with `newer` times already in hand.
+    fn wants(self, newer: usize, at: Millis) -> bool {
+        newer < 2 * MARGIN || (newer < self.most + 2 * MARGIN && at > self.since)
+    }
+}
 
 #[derive(Debug)]
 pub struct Calendar {
@@ -27,7 +46,11 @@ pub struct Calendar {
 
 impl Calendar {
     pub fn new(expression: &str, zone: TimeZone) -> Result<Self, CronError> {
+        // crontab joins the two day fields with "or", unless one of them starts with `*`.
+        let starred_day =
+            expression.split_whitespace().rev().step_by(2).take(2).any(|day| day.starts_with('*'));
         let parser = CronParser::builder()
+            .dom_and_dow(starred_day)
             .year(Year::Disallowed)
             .sloppy_ranges(true)
             .fixed_time_rule(FixedTimeRule::NoWildcard);
@@ -51,13 +74,15 @@ impl Calendar {
 
     /// The first time after `now`, or [`NEVER`].
     pub fn next(&self, now: Millis) -> Millis {
-        self.surround(now, 0).iter().rev().nth(MARGIN - 1).copied().unwrap_or(NEVER)
+        self.surround(now, History::NONE).iter().rev().nth(MARGIN - 1).copied().unwrap_or(NEVER)
     }
 
-    /// The times on both sides of `now`, in order, reaching back at least `history` of them.
-    pub fn around(&self, now: Millis, history: usize) -> Vec<Millis> {
+    /// The times on both sides of `now`, in order, and further back as far as `history` asks.
+    pub fn around(&self, now: Millis, history: History) -> Vec<Millis> {
         let times = self.surround(now, history);
-        times.iter().skip(times.len().saturating_sub(history + 2 * MARGIN)).copied().collect()
+        let wanted =
+            times.iter().rev().enumerate().take_while(|&(newer, &at)| history.wants(newer, at)).count();
+        times.range(times.len() - wanted..).copied().collect()
     }
 
     /// Every time after `from`.
@@ -65,28 +90,33 @@ impl Calendar {
         successors(Some(from), |&at| self.search(at, true)).skip(1)
     }
 
-    /// The `n`th time after `from`; for a large `n`, an estimate that errs late.
+    /// The `n`th time after `from`; for a large `n`, a generous estimate.
     pub fn nth(&self, from: Millis, n: i64) -> Millis {
-        let known = n.clamp(1, CALENDAR_CATCH_UP);
+        let known = n.clamp(1, SAMPLE);
         match self.after(from).nth(known as usize - 1) {
             Some(at) if known >= n => at,
-            Some(at) => from.saturating_add((at - from).saturating_mul(n / known + 1)).min(NEVER),
+            Some(at) => from.saturating_add((at - from).max(DAY).saturating_mul(n / known + 1)).min(NEVER),
             None => NEVER,
         }
     }
 
-    /// Many buckets ask about the same moment, so the search is done once for each tick.
-    fn surround(&self, now: Millis, history: usize) -> MutexGuard<'_, VecDeque<Millis>> {
+    /// Searches are slow, and many buckets ask about the same moment, so the times found are kept.
+    fn surround(&self, now: Millis, history: History) -> MutexGuard<'_, VecDeque<Millis>> {
         let mut times = self.around.lock().unwrap_or_else(PoisonError::into_inner);
-        let first_future = times.partition_point(|&at| at <= now);
-        if first_future == 0 || times.len() - first_future != MARGIN {
-            *times = self.after(now).take(MARGIN).collect();
+        let past = times.partition_point(|&at| at <= now);
+        if past == 0 || past == times.len() {
+            times.clear();
         }
-        while times.len() < history + 2 * MARGIN {
-            match times.front().and_then(|&first| self.search(first, false)) {
-                Some(earlier) => times.push_front(earlier),
-                None => break,
-            }
+        times.truncate(past + MARGIN);
+        let (future, last) = (times.len().saturating_sub(past), times.back().copied().unwrap_or(now));
+        times.extend(self.after(last).take(MARGIN - future));
+        let surplus = times.len().saturating_sub(CALENDAR_CATCH_UP as usize + 2 * MARGIN);
+        times.drain(..surplus);
+        while let Some(&first) = times.front()
+            && history.wants(times.len(), first)
+            && let Some(earlier) = self.search(first, false)
+        {
+            times.push_front(earlier);
         }
         times
     }
@@ -141,8 +171,16 @@ mod tests {
             let calendar = Calendar::new(expression, TimeZone::get("Europe/Berlin").unwrap()).unwrap();
             let times = times.map(at);
             assert_eq!(calendar.after(times[0] - 1).take(3).collect::<Vec<_>>(), times);
-            assert_eq!(calendar.around(times[2] + 500, 0)[..3], times);
+            assert_eq!(calendar.around(times[2] + 500, History::NONE)[..3], times);
         }
+    }
+
+    #[test]
+    fn the_day_fields_combine_as_in_crontab() {
+        let next =
+            |expression| Calendar::new(expression, TimeZone::UTC).unwrap().next(at("2027-01-01T12:00Z"));
+        assert_eq!(next("0 0 */2 * MON"), at("2027-01-11T00:00Z"));
+        assert_eq!(next("0 0 3 * MON"), at("2027-01-03T00:00Z"));
     }
 
     #[test]

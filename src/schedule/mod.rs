@@ -7,7 +7,7 @@ mod rate;
 
 use std::sync::Arc;
 
-pub use calendar::Calendar;
+pub use calendar::{Calendar, History};
 pub use rate::Rate;
 
 /// A duration, or a time since the Unix epoch on Redis's clock, in milliseconds.
@@ -98,16 +98,24 @@ impl Plan {
         resets.map(|calendar| calendar.next(now)).min().unwrap_or(NEVER)
     }
 
-    /// Each calendar, with how many of its past times a visit may need.
-    pub fn calendars(&self) -> impl Iterator<Item = (&Calendar, usize)> {
+    /// How many of its calendar's past ticks a visit may need.
+    pub fn catch_up(&self) -> i64 {
+        match &self.schedule {
+            Schedule::Cron { refill, .. } => (self.max / refill).min(CALENDAR_CATCH_UP),
+            _ => 0,
+        }
+    }
+
+    /// Each calendar, with what a visit may need of its past if ticks are settled up to `since`.
+    pub fn calendars(&self, since: Millis) -> impl Iterator<Item = (&Calendar, History)> {
         let ticks = match &self.schedule {
-            Schedule::Cron { calendar, refill } => {
-                Some((&**calendar, (self.max / refill).min(CALENDAR_CATCH_UP) as usize))
+            Schedule::Cron { calendar, .. } => {
+                Some((&**calendar, History { since, most: self.catch_up() as usize }))
             }
             _ => None,
         };
         let resets = self.quotas.iter().filter_map(|quota| quota.span.calendar());
-        ticks.into_iter().chain(resets.map(|calendar| (calendar, 0)))
+        ticks.into_iter().chain(resets.map(|calendar| (calendar, History::NONE)))
     }
 
     /// When a bucket at `level` at `from` is sure to be as good as new: full, with no quota used.
@@ -121,7 +129,8 @@ impl Plan {
             Schedule::Cron { calendar, refill } => calendar.nth(from, missing / refill + 1),
         };
         let quotas = self.quotas.iter().map(|quota| match &quota.span {
-            Span::Within(window) => from + window,
+            // Use counts for a slice longer than the window.
+            Span::Within(window) => from + window + window / 30,
             Span::Resets(calendar) => calendar.nth(from, 1),
         });
         quotas.fold(full, Millis::max).min(NEVER)

@@ -17,14 +17,8 @@ pub struct Command {
 
 impl Command {
     pub fn allow(keys: &Keys, limit: &Limit) -> Self {
-        let overrides = limit.overrides.iter().map(|(subject, rates)| {
-            format!("[{}] = {},\n", literal(&keys.subject(&limit.name, subject)), rates_text(rates))
-        });
-        let (stem, rates) = (literal(&keys.subject(&limit.name, "")), rates_text(&limit.rates));
-        let context = format!(
-            "{{ stem = {stem}, rates = {rates}, overrides = {{ {} }} }}",
-            overrides.collect::<String>()
-        );
+        let (stem, rates) = (literal(&keys.subject(&limit.name, "")), literal(&rates_text(&limit.rates)));
+        let context = format!("{{ stem = {stem}, rates = {rates}, overrides = {} }}", overrides(keys, limit));
         Self { name: format!("allow_{}", limit.name), module: "allow", context }
     }
 
@@ -55,7 +49,25 @@ fn rates_text(rates: &[LimitRate]) -> String {
     let text = |LimitRate { rate, burst, window }: &LimitRate| {
         format!("{}/{}/{burst}/{window}", rate.tokens(), rate.period())
     };
-    literal(&rates.iter().map(text).collect::<Vec<_>>().join(" "))
+    rates.iter().map(text).collect::<Vec<_>>().join(" ")
+}
+
+/// The form that `lua/overrides.lua` reads.
+fn overrides(keys: &Keys, limit: &Limit) -> String {
+    if limit.overrides.is_empty() {
+        return "nil".into();
+    }
+    let (mut texts, mut places, mut index) = (String::new(), BTreeMap::new(), Vec::new());
+    for (subject, rates) in &limit.overrides {
+        let place = places.entry(rates_text(rates)).or_insert_with_key(|text| {
+            texts += &format!("{text};");
+            texts.len() - text.len()
+        });
+        let digest = sha1_smol::Sha1::from(keys.subject(&limit.name, subject)).hexdigest();
+        index.push(format!("{digest:.24}{place:06x}"));
+    }
+    index.sort();
+    format!("{{ index = {}, texts = {} }}", literal(&index.concat()), literal(&texts))
 }
 
 #[derive(Debug)]
@@ -74,8 +86,10 @@ impl Library {
             on_buckets.into_iter().chain(limits.iter().map(|limit| Command::allow(keys, limit))).collect();
         let body = bundle(&commands.iter().map(|command| command.registration(prefix)).collect::<String>());
         let digest = sha1_smol::Sha1::from(&body).hexdigest();
+        // Loading replaces any library of the same name, so a prefix alone would not do.
+        let name = if prefix == "refilld" { prefix.into() } else { format!("refilld_{prefix}") };
         let functions = format!(
-            "#!lua name={prefix}\n{body}redis.register_function({{ function_name = '{prefix}_version', \
+            "#!lua name={name}\n{body}redis.register_function({{ function_name = '{prefix}_version', \
             flags = {{ 'no-writes' }}, callback = function() return '{digest}' end }})\n"
         );
         let scripts = commands.iter().map(|command| (command.name.clone(), command.script())).collect();

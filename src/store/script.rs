@@ -13,6 +13,7 @@ const PRELUDE: &str = include_str!("lua/prelude.lua");
 const MODULES: &[(&str, &str)] = modules![
     "adjust",
     "allow",
+    "amend",
     "arguments",
     "backoff",
     "calendar",
@@ -26,6 +27,7 @@ const MODULES: &[(&str, &str)] = modules![
     "list",
     "managed",
     "orders",
+    "overrides",
     "plain",
     "quota",
     "recall",

@@ -7,7 +7,7 @@ use redis::{Cmd, FromRedisValue, Value};
 use super::keys::Keys;
 use super::script::Script;
 use super::{Definition, Error};
-use crate::schedule::{Calendar, Millis, Plan, Span};
+use crate::schedule::{Calendar, History, Millis, Plan, Span};
 use crate::text::printable;
 
 /// The work that one call may do, in plain buckets. It keeps a call to a millisecond or two.
@@ -25,6 +25,10 @@ impl Record {
 
     fn new(bytes: Vec<u8>) -> Result<Self, Error> {
         (bytes.len() >= Self::HEADER).then(|| Self(bytes.into())).ok_or(Error::Unexpected)
+    }
+
+    fn cursor(&self) -> Millis {
+        self.number(20)
     }
 
     pub fn level(&self) -> i64 {
@@ -63,11 +67,8 @@ pub enum Errand {
     Add(i64),
     Pause(Millis),
     Resume,
-    /// Only let the keys expire, after these times.
-    Retire {
-        list: Millis,
-        record: Millis,
-    },
+    /// Empty the list, and let the record expire after this long.
+    Retire(Millis),
 }
 
 /// Whose definition stays in force when daemons disagree: the one with the higher rank.
@@ -133,7 +134,7 @@ pub struct Batch<'a> {
     tickets: Vec<u8>,
     arguments: Vec<Vec<u8>>,
     definitions: HashMap<*const Plan, u16>,
-    calendars: BTreeMap<&'a str, (&'a Calendar, usize)>,
+    calendars: BTreeMap<&'a str, (&'a Calendar, History)>,
 }
 
 impl<'a> Batch<'a> {
@@ -147,10 +148,12 @@ impl<'a> Batch<'a> {
             (Some(Errand::Add(tokens)), _) => self.append(["add".into(), number(tokens)]),
             (Some(Errand::Pause(millis)), _) => self.append(["pause".into(), number(millis)]),
             (Some(Errand::Resume), _) => self.append(["resume".into(), number(0)]),
-            (Some(Errand::Retire { list, record }), _) => {
-                self.append(["retire".into(), number(list), number(record)])
-            }
+            (Some(Errand::Retire(millis)), _) => self.append(["retire".into(), number(millis)]),
         };
+        for (calendar, history) in plan.calendars(memory.map_or(0, Record::cursor)) {
+            let (_, known) = self.calendars.entry(calendar.name()).or_insert((calendar, history));
+            *known = History { since: known.since.min(history.since), most: known.most.max(history.most) };
+        }
         self.lists.push(list);
         self.tickets.extend(definition.to_le_bytes());
         self.tickets.extend(errand.to_le_bytes());
@@ -172,10 +175,6 @@ impl<'a> Batch<'a> {
     }
 
     fn define(&mut self, plan: &'a Plan) -> u16 {
-        for (calendar, history) in plan.calendars() {
-            let known = self.calendars.entry(calendar.name()).or_insert((calendar, 0));
-            known.1 = known.1.max(history);
-        }
         let position = self.append([Definition::of(plan).text().into(), plan.initial.to_string().into()]);
         self.definitions.insert(plan, position);
         position
@@ -191,8 +190,7 @@ impl<'a> Batch<'a> {
 /// Roughly what a visit that pushes `tokens` costs Redis, in plain buckets.
 pub fn weight(plan: &Plan, tokens: i64) -> i64 {
     let quotas = plan.quotas.iter().map(|quota| if matches!(quota.span, Span::Within(_)) { 8 } else { 3 });
-    let history = plan.calendars().map(|(_, history)| history as i64 / 100);
-    1 + tokens / 80 + quotas.chain(history).sum::<i64>()
+    1 + tokens / 80 + quotas.sum::<i64>() + if plan.gap().is_none() { 3 } else { 0 }
 }
 
 impl Reply {

@@ -53,6 +53,15 @@ const MISTAKES: &[(&str, &str)] = &[
         "[buckets.a]|rate = '1/s'|[buckets.b]|rate = '1/s'|key = 'a'",
         ":3: the bucket at refilld.toml:1 also fills \"a\"",
     ),
+    ("[buckets.a]|max = 1|every = '1d'|timezone = 'Asia/Tokyo'", ":4: `every` keeps to UTC"),
+    (
+        "buckets.a.rate = '1/s'|buckets.b = { rate = '1/s', members_set = 'a' }",
+        ":2: `members_set` names the list",
+    ),
+    (
+        "[buckets.a]|rate = '1/s'|[buckets.a.example]",
+        ":3: unknown key \"example\"; a name with a dot needs quotes",
+    ),
     ("[buckets.'a:b']|rate = '1/s'", ":1: a bucket's name cannot have a `:`"),
     (
         "[buckets.a]|rate = '1/s'|key = 'refilld:alive'",
@@ -108,6 +117,12 @@ fn all_mistakes_are_reported_in_one_go() {
 }
 
 #[test]
+fn a_wrong_plan_hides_no_clash() {
+    let message = refusal(&Site::verbatim("buckets.a.rate = 5\nbuckets.b = { rate = 5, key = 'a' }"));
+    assert!(message.lines().count() == 3 && message.contains("also fills"), "{message}");
+}
+
+#[test]
 fn no_message_shows_a_password() {
     let configs = [
         "redis.url = 'redis://:hunter2@host",
@@ -129,6 +144,7 @@ fn no_message_shows_a_password() {
         );
     }
     let site = Site::verbatim("buckets.a.rate = '1/s'");
+    assert!(!site.cli("check -c redis://:hunter2@host").stderr.contains("hunter2"));
     let outcome = Outcome::of(site.command(&["check"]).env("REFILLD_REDIS_URL", "rdis://:hunter2@host"));
     assert!(outcome.code == 78 && !outcome.stderr.contains("hunter2"), "{outcome:?}");
 }

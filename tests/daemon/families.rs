@@ -105,3 +105,12 @@ fn a_set_that_cannot_be_read_leaves_the_members_as_they_were() {
     redis.drain("crawl:a");
     redis.wait_for_len("crawl:a", 2);
 }
+
+#[test]
+fn a_familys_name_means_only_its_members() {
+    let redis = Redis::start();
+    let config = "buckets.api = { cron = '@yearly', max = 2, members = ['a', 'b'] }
+        buckets.vip = { key = 'api:b', cron = '@yearly', max = 7 }
+        buckets.search = { key = 'api:search', cron = '@yearly', max = 50 }";
+    assert_eq!(Site::new(&redis, config).json("reset api")["level"], 2 + 7);
+}

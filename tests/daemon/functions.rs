@@ -139,3 +139,13 @@ fn a_back_off_on_a_sleeping_bucket_ends_by_itself() {
     redis.wait_for_len("requests", 3);
     assert!(redis.now() >= before + 1_200);
 }
+
+#[test]
+fn a_users_library_with_the_name_of_the_prefix_stays() {
+    let redis = Redis::start();
+    let library = "#!lua name=billing\nredis.register_function('charge', function() return 7 end)";
+    let loaded = redis.try_run::<()>(&["FUNCTION", "LOAD", library]).is_ok();
+    let _daemon = Site::with_redis(&format!("url = '{}'\nprefix = 'billing'", redis.url()), BUCKETS).run();
+    wait_until("the commands", || redis.run("EXISTS billing:scripts"));
+    assert_eq!(redis.try_run(&["FCALL", "charge", "0"]).ok(), loaded.then_some(7));
+}

@@ -92,12 +92,33 @@ fn a_removed_bucket_is_remembered_until_forgetting_it_is_safe() {
     redis.wait_for_len("b", 5);
     redis.run::<()>("RPOP b 3");
     site.reload(&daemon, stays);
-    wait_until("the list to get an expiry", || redis.run::<i64>("TTL b") > 0);
-    assert!(redis.run::<i64>("TTL refilld:bucket:{b}") >= redis.run::<i64>("TTL b") + 366 * 86_400);
+    redis.wait_for_len("b", 0);
+    assert!(redis.run::<i64>("TTL refilld:bucket:{b}") >= 366 * 86_400);
 
     site.reload(&daemon, &format!("{stays}{goes}"));
-    wait_until("the expiry to go", || redis.run::<i64>("TTL b") == -1);
-    assert_eq!((redis.run::<i64>("TTL refilld:bucket:{b}"), redis.len("b")), (-1, 2));
+    redis.wait_for_len("b", 2);
+    assert_eq!(
+        (redis.run::<i64>("TTL refilld:bucket:{b}"), site.status("b")["total_taken"].as_i64()),
+        (-1, Some(3))
+    );
+
+    // The key is free for other uses at once.
+    site.reload(&daemon, stays);
+    redis.wait_for_len("b", 0);
+    redis.run::<()>("LPUSH b job");
+    assert_eq!(redis.run::<i64>("TTL b"), -1);
+}
+
+#[test]
+fn a_daemon_that_still_serves_a_removed_bucket_takes_it_back() {
+    let redis = Redis::start();
+    let config = "buckets.stays.rate = '1/s'\nbuckets.b = { cron = '@yearly', max = 5, initial = 0 }";
+    let sites = [Site::new(&redis, config), Site::new(&redis, config)];
+    let daemons = sites.each_ref().map(Site::run);
+    redis.wait_for_time(redis.now() + 2_100);
+    sites[0].reload(&daemons[0], "buckets.stays.rate = '1/s'");
+    wait_until("the retirement", || redis.calls_of("set") > 0);
+    wait_until("the expiry to go", || redis.run::<i64>("TTL refilld:bucket:{b}") == -1);
 }
 
 #[test]

@@ -75,7 +75,7 @@ fn the_documented_users_on_one_server() {
     );
     let gone = |max| format!("{config}[buckets.gone]\nkey = 'vendor:gone'\nmax = {max}\n{NEVER}\n");
     let length = |list: &str| redis.run::<Vec<String>>(&format!("LRANGE vendor:{list} 0 -1")).len();
-    let expires = || redis.run::<i64>("PTTL vendor:gone") > 0;
+    let expires = || redis.run::<i64>("PTTL refilld:bucket:{vendor:gone}") > 0;
     for line in ["SELECT 2", "APPEND vendor:foreign text", "SADD vendor:hosts a", "CONFIG RESETSTAT"] {
         redis.run::<()>(line);
     }

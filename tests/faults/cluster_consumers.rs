@@ -77,7 +77,7 @@ fn a_family_follows_its_set_and_its_members_can_be_settled_and_backed_off() {
     assert_eq!(cluster.call("take", &pair, &["4", "1"]), Ok(1));
     assert_eq!(pair.map(|list| cluster.owner(list).len(list)), [0, 9]);
     wait_until("the removed member's expiry", || {
-        cluster.owner("crawl:plain").run::<i64>("PTTL crawl:plain") > 0
+        cluster.owner("crawl:plain").run::<i64>("PTTL refilld:bucket:{crawl:plain}") > 0
     });
 }
 

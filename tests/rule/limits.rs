@@ -58,11 +58,35 @@ fn an_edit_applies_at_once_and_gives_no_gift() {
     allow(&bench, &limit(&bench, "['60/m', '1000/d']"), 40);
     // Ten seconds at the old pace, though the rates have swapped places and one has grown.
     let faster = limit(&bench, "['1000/d', '600/m']");
-    assert_eq!(allow(bench.at(10_000), &faster, 0).1, 30);
-    assert_eq!(allow(bench.at(11_000), &faster, 0).1, 40);
-    assert_eq!(allow(&bench, &limit(&bench, "['1000/d', '5/m']"), 0).1, 5);
+    assert_eq!(allow(bench.at(10_000), &faster, 1).1, 29);
+    assert_eq!(allow(bench.at(11_000), &faster, 1).1, 38);
+    assert_eq!(allow(&bench, &limit(&bench, "['1000/d', '5/m']"), 1).1, 4);
     // A new window starts with what was spent of the one that it replaces.
-    assert_eq!(allow(&bench, &limit(&bench, "['100/h']"), 0).1, 60);
+    assert_eq!(allow(&bench, &limit(&bench, "['100/h']"), 1).1, 100 - 43 - 1);
+}
+
+#[test]
+fn a_caller_with_the_old_script_wipes_no_new_rate() {
+    let bench = Bench::new();
+    let (old, new) = (limit(&bench, "['100/m']"), limit(&bench, "['100/m', '3/d']"));
+    let passed = (0..10)
+        .map(|minute| [&old, &old, &new].map(|script| allow(bench.at(minute * 60_000), script, 1).0)[2]);
+    assert_eq!(passed.sum::<i64>(), 3);
+    allow(&bench, &old, 1);
+    assert!(bench.redis.run::<i64>(&format!("TTL {KEY}")) > 80_000);
+}
+
+#[test]
+fn each_of_many_overrides_is_found() {
+    let bench = Bench::new();
+    let overrides: Vec<_> = (0..10_000).map(|i| format!("s{i} = '{}/h'", 2 + i % 700)).collect();
+    let config =
+        config(&format!("limits.l = {{ rates = '1/h', overrides = {{ {} }} }}", overrides.join(", ")));
+    let script = timed(&bench.redis, Command::allow(&config.redis.keys, &config.limits[0]).script().source());
+    for i in 0..10_100 {
+        let left = if i < 10_000 { 2 + i % 700 } else { 1 };
+        assert_eq!(bench.eval(&script, &format!("refilld:limit:l:s{i}"), "0 DETAIL"), Ok((1, left, 0)));
+    }
 }
 
 #[test]

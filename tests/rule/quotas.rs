@@ -124,6 +124,17 @@ fn use_survives_every_edit_of_a_quota() {
 }
 
 #[test]
+fn a_new_zone_keeps_each_quotas_own_use() {
+    let (minute, month) = ("{ limit = 10, resets = 'minute' }", "{ limit = 999, resets = 'month' }");
+    let (bench, mut daemon) =
+        (Bench::new(), Visitor::new(&format!("max = 10, every = '1s', quota = [{minute}, {month}]")));
+    let start = crate::bench::START;
+    assert_eq!(consume(&bench, &mut daemon, start..start + 180_000, 1_000), 30);
+    daemon.edit(&format!("max = 10, every = '1s', timezone = 'Asia/Tokyo', quota = [{month}, {minute}]"));
+    assert_eq!(left(bench.at(185_000), &mut daemon), 10);
+}
+
+#[test]
 fn an_operator_adds_within_max_and_quota() {
     let terms = "max = 10, every = '1h', initial = 0, quota = { limit = 14, within = '24h' }";
     let (bench, mut daemon) = (Bench::new(), Visitor::new(terms));

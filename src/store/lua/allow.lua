@@ -1,7 +1,7 @@
 -- Decides one request against a per-key limit. It passes all of the rates, or spends none.
 --
 -- keys   <prefix>:limit:<limit>:<subject>
--- args   a cost (default 1), then DETAIL; both optional
+-- args   a cost (default 1; 0 only looks), then DETAIL; both optional
 -- Reply  1 or 0; with DETAIL, {1 or 0, fewest tokens left, ms until a retry can succeed}
 
 local arguments = require('arguments')
@@ -12,7 +12,7 @@ local subject = require('subject')
 ---@class Limit
 ---@field stem string what its subjects' keys start with
 ---@field rates string
----@field overrides table<string, string> rates by key
+---@field overrides? Overrides
 
 --- Only the config's rates go in, so it stays small.
 ---@type table<string, Rate[]>
@@ -28,12 +28,12 @@ return function(keys, args, limit)
     fault.raise("give one key, '" .. limit.stem .. "<subject>', then a cost or nothing, then DETAIL or nothing")
   end
   local cost = count == 1 and arguments.integer(args[1], 'the cost', 0, 1e12) or 1
-  local text = limit.overrides[key] or limit.rates
+  local text = limit.overrides and require('overrides')(limit.overrides, key) or limit.rates
   local rates = parsed[text] or subject.rates(text)
   parsed[text] = rates
 
   local now = clock.now()
-  local balances, stale = subject.load(key, text, rates, now)
+  local balances, stale, kept = subject.load(key, text, rates, now)
   local wait = 0
   for i = 1, #rates do
     local rate = rates[i]
@@ -48,8 +48,8 @@ return function(keys, args, limit)
     balances[i] = balances[i] - spent * rates[i].period
     remaining = math.min(remaining, balances[i] / rates[i].period)
   end
-  if spent > 0 or stale then
-    subject.store(key, text, rates, balances, now)
+  if spent > 0 or (stale and cost > 0) then
+    subject.store(key, text, rates, balances, now, kept)
   end
   local allowed = wait == 0 and 1 or 0
   return detailed and { allowed, math.floor(remaining), math.ceil(wait) } or allowed

@@ -19,16 +19,15 @@ local rule = require('rule')
 
 local FORGOTTEN = 0
 
-local bucket = {}
-
 --- Reads the record into `bucket`, making or mending it as the ticket allows, and counts what was taken.
+---@param bucket Bucket
 ---@param call Call
 ---@param ticket Ticket
 ---@param raw string|false
 ---@param length integer
 ---@return integer? before the level before this visit; nil if the caller must send what it remembers
 ---@return boolean? rose
-local function open(call, ticket, raw, length)
+local function open(bucket, call, ticket, raw, length)
   local memory, ceiling = ticket.verb == 'recall' and ticket.argument, nil
   if raw then
     record.decode(raw, bucket, ticket.def)
@@ -54,11 +53,12 @@ local function open(call, ticket, raw, length)
 end
 
 --- Credits the ticks of the definition in force, and then puts the caller's in force if its rank allows.
+---@param bucket Bucket
 ---@param call Call
 ---@param def Definition
 ---@return boolean settled
 ---@return boolean outranked
-local function refill(call, def)
+local function refill(bucket, call, def)
   local settled = rule.credit(bucket, call.now, call.calendars)
   local prevails, differs = call.rank >= bucket.rank or bucket.rank > call.implausible, bucket.def.text ~= def.text
   if prevails then
@@ -82,32 +82,29 @@ end
 ---@return any answer
 ---@return string? record to store
 ---@return integer? growth of the list
----@return 'ring'|'persist'|nil chore for after the record is stored
 return function(call, ticket, raw, length, budget)
-  local before, rose = open(call, ticket, raw, length)
+  -- With room for every field, so that Lua need not grow the table four times.
+  local bucket = { birth = 0, writes = 0, cursor = 0, level = 0, total = 0, rank = 0, heir = 0, peak = 0, taken = 0 }
+  local before, rose = open(bucket, call, ticket, raw, length)
   if not before then
     return FORGOTTEN
   end
-  local settled, outranked = refill(call, ticket.def)
-  local added, chore
+  local settled, outranked = refill(bucket, call, ticket.def)
+  local extra, added = record.extra(bucket), 0
   if ticket.verb and ticket.verb ~= 'recall' then
-    added, chore = require('orders').obey(bucket, ticket.verb, ticket.argument + 0, call.now), 'ring'
+    added = require('orders').obey(bucket, ticket.verb, ticket.argument + 0, call.now)
+  else
+    bucket.taken, extra.untold = bucket.taken + (extra.untold or 0), nil
   end
+  extra.retired = nil
   rule.cap(bucket)
   local growth = rule.shelve(bucket, length + budget, call.now, settled) - length
 
-  local extra = record.extra(bucket)
-  if extra.retired then
-    extra.retired, chore = nil, 'persist'
-  end
-  if extra.untold and not added then
-    bucket.taken, extra.untold = bucket.taken + extra.untold, nil
-  end
   local stored = record.encode(bucket)
   local left = bucket.def.quotas and require('quota').left(bucket) or -1
   local answer = {
     stored, bucket.level - before, bucket.taken, extra.held or 0, rule.resumes(bucket, call.now) or 0,
-    left, added or 0, rose and 1 or 0, outranked and 1 or 0,
+    left, added, rose and 1 or 0, outranked and 1 or 0,
   }
-  return answer, stored, growth, chore
+  return answer, stored, growth
 end

@@ -71,6 +71,17 @@ function ledger.freed(entries, amount)
   return at
 end
 
+---@param entries Ledger
+---@param by integer ms
+---@return Ledger
+function ledger.shifted(entries, by)
+  local moved = {}
+  for i = 1, #entries, 2 do
+    moved[i], moved[i + 1] = entries[i] + by, entries[i + 1]
+  end
+  return moved
+end
+
 --- Joins two ledgers; `combine` settles the amounts that share an expiry.
 ---@param a Ledger
 ---@param b Ledger

@@ -86,7 +86,8 @@ function managed.update(buckets, change)
     change(bucket, now)
     rule.cap(bucket)
     record.defer_taken(bucket)
-    local growth = rule.shelve(bucket, bucket.length + budget, now, false) - bucket.length
+    local reach = bucket.extra and bucket.extra.retired and 0 or bucket.length + budget
+    local growth = rule.shelve(bucket, reach, now, false) - bucket.length
     if growth < 0 then
       list.drop(bucket.key, -growth)
     end

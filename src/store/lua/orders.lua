@@ -28,22 +28,39 @@ function orders.obey(bucket, verb, amount, now)
   return bucket.level - before
 end
 
---- Lets a removed bucket's keys expire. The next visit, if one comes, takes that back.
+---@param raw string
+---@param length? integer nil if the key holds something else
+---@param now integer
+---@return string record
+local function withdrawn(raw, length, now)
+  local bucket = {}
+  record.decode(raw, bucket)
+  if length then
+    rule.count(bucket, length, now, {})
+    rule.shelve(bucket, 0, now, false)
+  end
+  record.extra(bucket).retired = now
+  return record.encode(bucket)
+end
+
+--- Moves a removed bucket's tokens into its record, and lets that expire. The next visit, if one comes,
+--- undoes both. The list gets no expiry, which would also take whatever someone later puts there.
 ---@param list_key string
 ---@param record_key string
 ---@param raw string|false
----@param list_ttl string ms
----@param record_ttl string ms
+---@param ttl string ms
 ---@param now integer
-function orders.retire(list_key, record_key, raw, list_ttl, record_ttl, now)
-  local bucket = {}
-  if not (raw and pcall(record.decode, raw, bucket)) then
+function orders.retire(list_key, record_key, raw, ttl, now)
+  local length = list.length(list_key)
+  local ok, stored = pcall(withdrawn, raw, length, now)
+  if not ok then
     return
   end
-  record.extra(bucket).retired = now
-  redis.call('SET', record_key, record.encode(bucket), 'PX', record_ttl)
-  if list.length(list_key) then
-    redis.call('PEXPIRE', list_key, list_ttl)
+  redis.call('SET', record_key, stored, 'PX', ttl)
+  if length == 0 then
+    list.ring(list_key)
+  elseif length then
+    list.drop(list_key, length)
   end
 end
 

@@ -40,7 +40,10 @@ return function(def, now, length_of)
     if not follows_on and due == 0 and now - cursor < JUST_NOW then
       return { raw, 0, 0 }
     end
-    local length = not length_of and 0 or length_of(key)
+    local length = 0 ---@type integer?
+    if length_of then
+      length = length_of(key)
+    end
     if level ~= known_level or length ~= known_length then
       if not (length and length <= level and level <= max) then
         return

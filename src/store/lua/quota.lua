@@ -118,31 +118,44 @@ function quota.refund(bucket, amount)
   end
 end
 
+--- Of the quotas that an edit drops, the one that a new quota replaces: the same calendar in another
+--- zone, else the one in its place, else the most used.
+---@param bucket Bucket
+---@param dropped table<integer|string, true>
+---@param span integer|string
+---@param place integer
+---@return integer|string|nil
+local function predecessor(bucket, dropped, span, place)
+  local best, best_likeness, best_use = nil, -1, 0
+  for i, terms in ipairs(bucket.def.quotas or {}) do
+    local old, use = terms[2], quota.used(bucket, terms)
+    local rezoned = type(old) == 'string' and old:match('.* ') == tostring(span):match('.* ')
+    local likeness = rezoned and 2 or i == place and 1 or 0
+    if dropped[old] and (likeness > best_likeness or (likeness == best_likeness and use > best_use)) then
+      best, best_likeness, best_use = old, likeness, use
+    end
+  end
+  return best
+end
+
 --- A quota whose window, calendar or zone is edited starts with the use of the one that it replaces.
 ---@param bucket Bucket
 ---@param def Definition the new one
 function quota.carry_over(bucket, def)
-  local ledgers, stays = ledgers_of(bucket), {}
-  for _, terms in ipairs(def.quotas or {}) do
-    stays[terms[2]] = true
-  end
-  local from, most = nil, 0
+  local ledgers, dropped, added = ledgers_of(bucket), {}, {}
   for _, terms in ipairs(bucket.def.quotas or {}) do
-    local used = quota.used(bucket, terms)
-    if not stays[terms[2]] and used > most then
-      from, most = terms[2], used
-    end
-    stays[terms[2]] = nil
+    dropped[terms[2]] = true
   end
-  for span in pairs(from and stays or {}) do
+  for place, terms in ipairs(def.quotas or {}) do
+    added[terms[2]] = not dropped[terms[2]] and place or nil
+    dropped[terms[2]] = nil
+  end
+  for span, place in pairs(added) do
+    local from, own = predecessor(bucket, dropped, span, place), ledgers[span] or {}
     if type(span) == 'number' and type(from) == 'number' then
-      local moved = { unpack(ledgers[from]) }
-      for i = 1, #moved, 2 do
-        moved[i] = moved[i] - from + span
-      end
-      ledgers[span] = ledger.join(moved, ledgers[span] or {}, math.max)
-    else
-      ledgers[span] = { clock.NEVER, math.max(most, ledger.sum(ledgers[span] or {})) }
+      ledgers[span] = ledger.join(ledger.shifted(ledgers[from], span - from), own, math.max)
+    elseif from then
+      ledgers[span] = { clock.NEVER, math.max(ledger.sum(ledgers[from]), ledger.sum(own)) }
     end
   end
 end

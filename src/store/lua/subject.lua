@@ -1,6 +1,7 @@
 -- The state of one subject of a per-key limit, stored as JSON:
 --   {"v":1,"num":[whole tokens],"part":[fractions, in 1/period],"time":ms,"rates":"..."}
 -- `rates` says what the numbers were counted under: "amount/period/burst/window" for each rate.
+-- After an edit there can also be `kept`; see amend.lua.
 
 local fault = require('fault')
 
@@ -31,37 +32,8 @@ end
 ---@param rate Rate
 ---@param elapsed integer
 ---@return integer
-local function refilled(state, i, rate, elapsed)
+function subject.refilled(state, i, rate, elapsed)
   return min(state.num[i] * rate.period + state.part[i] + elapsed * rate.amount, rate.burst * rate.period)
-end
-
---- Balances after an edit. Nobody knows when it came, so the stingier of the two rates applies until now.
---- A rate with a new window starts with what was spent of the rates that went.
----@param state table
----@param rates Rate[]
----@param elapsed integer
----@return integer[]
-local function carry_over(state, rates, elapsed)
-  local olds, position, stays, spent, balances = subject.rates(state.rates), {}, {}, 0, {}
-  for _, rate in ipairs(rates) do
-    stays[rate.window] = true
-  end
-  for j, old in ipairs(olds) do
-    position[old.window] = j
-    if not stays[old.window] then
-      spent = math.max(spent, old.burst - floor(refilled(state, j, old, elapsed) / old.period))
-    end
-  end
-  for i, rate in ipairs(rates) do
-    local j, tokens = position[rate.window], math.max(rate.burst - spent, 0)
-    if j then
-      local old = olds[j]
-      local at_new_pace = state.num[j] + state.part[j] / old.period + elapsed * rate.amount / rate.period
-      tokens = min(refilled(state, j, old, elapsed) / old.period, at_new_pace, rate.burst)
-    end
-    balances[i] = floor(tokens * rate.period)
-  end
-  return balances
 end
 
 ---@param raw string
@@ -70,6 +42,7 @@ end
 ---@param now integer
 ---@return integer[] balances
 ---@return boolean stale
+---@return Kept?
 local function read(raw, text, rates, now)
   local state = cjson.decode(raw)
   if state.v > FORMAT then
@@ -77,13 +50,14 @@ local function read(raw, text, rates, now)
   end
   local elapsed = now > state.time and now - state.time or 0
   if state.rates ~= text then
-    return carry_over(state, rates, elapsed), true
+    local balances, kept = require('amend')(state, rates, now)
+    return balances, true, kept
   end
   local balances = {}
   for i = 1, #rates do
-    balances[i] = refilled(state, i, rates[i], elapsed)
+    balances[i] = subject.refilled(state, i, rates[i], elapsed)
   end
-  return balances, now < state.time
+  return balances, now < state.time, state.kept and state.kept.ends > now and state.kept or nil
 end
 
 ---@param key string
@@ -92,6 +66,7 @@ end
 ---@param now integer
 ---@return integer[] balances
 ---@return boolean stale the stored state predates an edit or a clock step, and should be written again
+---@return Kept?
 function subject.load(key, text, rates, now)
   local raw = redis.pcall('GET', key)
   if not raw then
@@ -103,12 +78,12 @@ function subject.load(key, text, rates, now)
   elseif type(raw) == 'table' and not raw.err:find('WRONGTYPE', 1, true) then
     fault.raise(raw.err)
   end
-  local ok, balances, stale = pcall(read, raw, text, rates, now)
+  local ok, balances, stale, kept = pcall(read, raw, text, rates, now)
   if not ok then
     local caught = balances --[[@as any]]
     fault.raise("the key '" .. key .. "' " .. (caught.fault or "does not hold a limit's state; delete it"))
   end
-  return balances, stale
+  return balances, stale, kept
 end
 
 --- Stores the balances until they are all full again.
@@ -117,8 +92,9 @@ end
 ---@param rates Rate[]
 ---@param balances integer[]
 ---@param now integer
-function subject.store(key, text, rates, balances, now)
-  local values, count, ttl = {}, #rates, 1
+---@param kept? Kept
+function subject.store(key, text, rates, balances, now, kept)
+  local values, count, ttl = {}, #rates, kept and kept.ends - now or 1
   for i = 1, count do
     local rate, balance = rates[i], balances[i]
     local whole = floor(balance / rate.period)
@@ -126,8 +102,9 @@ function subject.store(key, text, rates, balances, now)
     ttl = math.max(ttl, (rate.burst * rate.period - balance) / rate.amount)
   end
   values[2 * count + 1], values[2 * count + 2] = now, text
+  values[2 * count + 3] = kept and ',"kept":' .. cjson.encode(kept) or ''
   local numbers = ('%d,'):rep(count - 1) .. '%d'
-  local layout = '{"v":' .. FORMAT .. ',"num":[' .. numbers .. '],"part":[' .. numbers .. '],"time":%d,"rates":"%s"}'
+  local layout = '{"v":' .. FORMAT .. ',"num":[' .. numbers .. '],"part":[' .. numbers .. '],"time":%d,"rates":"%s"%s}'
   redis.call('SET', key, layout:format(unpack(values)), 'PX', ('%d'):format(math.ceil(ttl)))
 end
 

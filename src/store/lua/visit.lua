@@ -6,7 +6,7 @@
 -- ARGV[3]  calendars, in JSON
 -- ARGV[4]  for each bucket, packed: where in ARGV its definition and initial tokens are, where its
 --          errand is (0 for none), and the birth and writes that the caller remembers (0 for none)
--- errands  recall <record> | add <n> | pause <ms> | resume | retire <list ms> <record ms>
+-- errands  recall <record> | add <n> | pause <ms> | resume | retire <ms to keep the record>
 --
 -- Reply    one answer a bucket, then the time in microseconds. An answer is
 --            the record, if it follows straight on the remembered one,
@@ -24,7 +24,7 @@ local TICKET = '<HHdd'
 local keys, args, read = KEYS, ARGV, struct.unpack
 local size, tickets = #keys / 2, args[4]
 local now, micros = require('clock').now()
-local budget, definitions = list.BUDGET, {}
+local budget, definitions, ordered = list.BUDGET, {}, {}
 
 -- The reply takes the place of the records, as each is done with.
 local reply = redis.call('MGET', unpack(keys, size + 1))
@@ -43,11 +43,10 @@ local call
 ---@return any answer
 ---@return string? record
 ---@return integer? growth
----@return string? chore
 local function in_full(i, terms, errand, birth, writes)
   local raw, verb, argument = reply[i], args[errand], args[errand + 1]
   if verb == 'retire' then
-    require('orders').retire(keys[i], keys[size + i], raw, argument, args[errand + 2], now)
+    require('orders').retire(keys[i], keys[size + i], raw, argument, now)
     return RETIRED
   end
   local length, cause = list.length(keys[i])
@@ -57,14 +56,17 @@ local function in_full(i, terms, errand, birth, writes)
   call = call or { now = now, rank = args[1] + 0, implausible = args[2] + 0, calendars = cjson.decode(args[3]) }
   local def, initial = definitions[terms], args[terms + 1] + 0
   local ticket = { def = def, initial = initial, verb = verb, argument = argument, birth = birth, writes = writes }
-  local ok, answer, stored, growth, chore = pcall(require('full'), call, ticket, raw, length, budget)
+  local ok, answer, stored, growth = pcall(require('full'), call, ticket, raw, length, budget)
   if not ok then
     return { require('record').blame(keys[size + i], raw or '') }
   end
-  return answer, stored, growth, chore
+  if stored and verb and verb ~= 'recall' then
+    ordered[#ordered + 1] = keys[i]
+  end
+  return answer, stored, growth
 end
 
-local short_cuts, writes, written, growths, chores, position = {}, {}, 0, {}, {}, 1
+local short_cuts, writes, written, growths, position = {}, {}, 0, {}, 1
 for i = 1, size do
   local terms, errand, birth, wrote, next_position = read(TICKET, tickets, position)
   position = next_position
@@ -80,7 +82,7 @@ for i = 1, size do
     answer, stored, growth = short_cut(keys[i], raw, birth, wrote, budget)
   end
   if not answer then
-    answer, stored, growth, chores[i] = in_full(i, terms, errand, birth, wrote)
+    answer, stored, growth = in_full(i, terms, errand, birth, wrote)
   end
 
   reply[i] = answer
@@ -107,12 +109,8 @@ for i = 1, size do
     push(keys[i], growth)
   end
 end
-for i, chore in pairs(chores) do
-  if chore == 'persist' then
-    redis.call('PERSIST', keys[i])
-  else
-    list.ring(keys[i])
-  end
+for i = 1, #ordered do
+  list.ring(ordered[i])
 end
 
 reply[size + 1] = micros
