@@ -66,6 +66,11 @@ pub fn reload(report: &mut Report) {
             [time, percentile(&mut late, 99), percentile(&mut late, 100)]
         });
         let [size, edited] = [size, edited].map(|count| refilld::text::grouped(count as i64));
-        report.row(&format!("{edited} of {size} buckets edited"), &figures[0]);
+        let label = if edited == "0" {
+            format!("No reload, {size} buckets")
+        } else {
+            format!("{edited} of {size} buckets edited")
+        };
+        report.row(&label, &figures[0]);
     }
 }

@@ -34,12 +34,15 @@ pub fn tokens(report: &mut Report) {
     let redis = Redis::start();
     let _daemon = Site::new(&redis, BUCKET).run();
     let gcra = script(&redis, include_str!("rivals/gcra.lua"));
+    let tokens = redis::cmd("RPUSH").arg("stock").arg(vec![1; 10_000]).take();
+    (0..3_000).for_each(|_| redis.send(&tokens).unwrap());
     let mut rivals: Vec<Rival> = vec![
         pop(),
         ("Lua GCRA", command(&format!("EVALSHA {gcra} 1 gcra 1 1000000000")), |reply| {
             *reply == Value::Int(0)
         }),
-        ("PING, the floor", command("PING"), |_| true),
+        ("RPOP with no refill", command("RPOP stock"), |reply| *reply != Value::Nil),
+        ("PING", command("PING"), |_| true),
     ];
     let increx = command("INCREX window BYINT 1 UBOUND 1000000000 EX 60 ENX");
     if redis.send::<Value>(&increx).is_ok() {

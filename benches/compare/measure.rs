@@ -1,6 +1,6 @@
 //! Load, CPU time and medians.
 
-use std::sync::Barrier;
+use std::sync::{Barrier, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -39,7 +39,7 @@ pub fn medians<const N: usize>(
 }
 
 pub struct Load {
-    /// The grants of each connection.
+    /// The grants of each connection, leaving out the start, when a burst goes to whoever is first.
     pub shares: Vec<u64>,
     pub cpu_per_grant: f64,
     pub grants_per_second: f64,
@@ -47,24 +47,27 @@ pub struct Load {
 
 /// Calls `ask` over and over on each of 50 connections. It answers with how many grants it got.
 pub fn load(redis: &Redis, spell: Duration, ask: impl Fn(&mut Connection) -> u64 + Sync) -> Load {
-    let (start, ask) = (&Barrier::new(CONNECTIONS + 1), &ask);
+    let (start, epoch, ask) = (&Barrier::new(CONNECTIONS + 1), &OnceLock::new(), &ask);
     thread::scope(|scope| {
         let callers = [(); CONNECTIONS].map(|()| {
             let mut connection = redis.connect();
             scope.spawn(move || {
                 start.wait();
-                let (started, mut grants) = (Instant::now(), 0);
+                let (mut grants, mut share) = (0, 0);
+                let started = *epoch.get_or_init(Instant::now);
                 while started.elapsed() < spell {
-                    grants += ask(&mut connection);
+                    let granted = ask(&mut connection);
+                    grants += granted;
+                    share += if (spell / 5..spell).contains(&started.elapsed()) { granted } else { 0 };
                 }
-                (grants, connection)
+                (grants, share, connection)
             })
         });
         let (before, started) = (cpu(redis), Instant::now());
         start.wait();
         let ended = callers.map(|caller| caller.join().unwrap());
-        let shares: Vec<_> = ended.iter().map(|(grants, _)| *grants).collect();
-        let grants = shares.iter().sum::<u64>() as f64;
+        let shares: Vec<_> = ended.iter().map(|(_, share, _)| *share).collect();
+        let grants = ended.iter().map(|(grants, ..)| grants).sum::<u64>() as f64;
         Load {
             shares,
             grants_per_second: grants / started.elapsed().as_secs_f64(),

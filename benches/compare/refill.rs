@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use refilld::store::keys;
 
-use crate::measure::{RUNS, cpu, median, script};
+use crate::measure::{RUNS, cpu, median, script, wait_for_rest};
 use crate::report::Report;
 use crate::support::{Redis, Site, wait_until};
 
@@ -132,6 +132,7 @@ impl Shards {
             &config,
         );
         let _daemons: Vec<_> = (0..daemons).map(|_| site.run()).collect();
+        wait_for_rest(first);
         let sleep_until =
             |phase: i64| sleep(Duration::from_millis((phase - first.now()).rem_euclid(1_000) as u64));
         // Taking ends before a tick, and the refill is over well before the next taking.

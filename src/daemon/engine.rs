@@ -69,7 +69,11 @@ impl Engine {
                 Some(event) = self.nodes.next_event() => self.handle(event),
                 change = changes.recv() => match change {
                     Some(Change::Config(setup)) => self.configure(*setup),
-                    Some(Change::Lists(edits)) => self.enlist(edits),
+                    Some(Change::Lists(edits)) => {
+                        self.enlist(edits);
+                        // More are usually ready at once, and would keep the links from running.
+                        tokio::task::yield_now().await;
+                    }
                     None => return,
                 },
                 _ = housekeeping.tick() => self.keep_house(),

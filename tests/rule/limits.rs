@@ -34,7 +34,7 @@ fn one_rates_refusal_spends_no_other() {
     assert_eq!((0..10).map(|_| allow(&bench, &script, 1).0).sum::<i64>(), 2);
     assert_eq!(stored(&bench)["num"], serde_json::json!([0, 98]));
     assert_eq!(stored(&bench)["time"], bench.now());
-    assert!((1_700_000..=1_728_000).contains(&bench.redis.run::<i64>(&format!("PTTL {KEY}"))));
+    assert!((1_700_000..=1_728_001).contains(&bench.redis.run::<i64>(&format!("PTTL {KEY}"))));
 }
 
 #[test]

@@ -40,13 +40,15 @@ return function(keys, args, limit)
     if cost > rate.burst then
       fault.raise('a cost of ' .. cost .. ' can never be granted: the burst is ' .. rate.burst)
     end
-    wait = math.max(wait, (cost * rate.period - balances[i]) / rate.amount)
+    if balances[i] < cost * rate.period then
+      wait = math.max(wait, (cost * rate.period - balances[i]) / rate.amount)
+    end
   end
 
   local spent, remaining = wait == 0 and cost or 0, clock.NEVER
   for i = 1, #rates do
     balances[i] = balances[i] - spent * rates[i].period
-    remaining = math.min(remaining, balances[i] / rates[i].period)
+    remaining = detailed and math.min(remaining, balances[i] / rates[i].period) or 0
   end
   if spent > 0 or (stale and cost > 0) then
     subject.store(key, text, rates, balances, now, kept)

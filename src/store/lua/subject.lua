@@ -12,7 +12,7 @@ local fault = require('fault')
 ---@field window integer the period as written, which names the rate across edits
 
 local FORMAT = 1
-local floor, min = math.floor, math.min
+local format = string.format
 
 local subject = {}
 
@@ -33,7 +33,8 @@ end
 ---@param elapsed integer
 ---@return integer
 function subject.refilled(state, i, rate, elapsed)
-  return min(state.num[i] * rate.period + state.part[i] + elapsed * rate.amount, rate.burst * rate.period)
+  local balance, full = state.num[i] * rate.period + state.part[i] + elapsed * rate.amount, rate.burst * rate.period
+  return balance < full and balance or full
 end
 
 ---@param raw string
@@ -86,6 +87,22 @@ function subject.load(key, text, rates, now)
   return balances, stale, kept
 end
 
+--- Only the config's rates go in, so it stays small.
+---@type table<string, string>
+local layouts = {}
+
+---@param text string
+---@param count integer
+---@return string format for the tokens, the fractions, the time and `kept`
+local function layout_of(text, count)
+  local numbers = ('%d,'):rep(count - 1) .. '%d'
+  local layout = '{"v":%d,"num":[%s],"part":[%s],"time":%%d,"rates":"%s"%%s}'
+  layouts[text] = layout:format(FORMAT, numbers, numbers, text)
+  return layouts[text]
+end
+
+local values = {}
+
 --- Stores the balances until they are all full again.
 ---@param key string
 ---@param text string
@@ -94,18 +111,16 @@ end
 ---@param now integer
 ---@param kept? Kept
 function subject.store(key, text, rates, balances, now, kept)
-  local values, count, ttl = {}, #rates, kept and kept.ends - now or 1
+  local count, ttl = #rates, kept and kept.ends - now or 1
   for i = 1, count do
     local rate, balance = rates[i], balances[i]
-    local whole = floor(balance / rate.period)
-    values[i], values[count + i] = whole, balance - whole * rate.period
-    ttl = math.max(ttl, (rate.burst * rate.period - balance) / rate.amount)
+    local part, until_full = balance % rate.period, (rate.burst * rate.period - balance) / rate.amount
+    values[i], values[count + i] = (balance - part) / rate.period, part
+    ttl = until_full > ttl and until_full or ttl
   end
-  values[2 * count + 1], values[2 * count + 2] = now, text
-  values[2 * count + 3] = kept and ',"kept":' .. cjson.encode(kept) or ''
-  local numbers = ('%d,'):rep(count - 1) .. '%d'
-  local layout = '{"v":' .. FORMAT .. ',"num":[' .. numbers .. '],"part":[' .. numbers .. '],"time":%d,"rates":"%s"%s}'
-  redis.call('SET', key, layout:format(unpack(values)), 'PX', ('%d'):format(math.ceil(ttl)))
+  values[2 * count + 1], values[2 * count + 2] = now, kept and ',"kept":' .. cjson.encode(kept) or ''
+  local state = format(layouts[text] or layout_of(text, count), unpack(values, 1, 2 * count + 2))
+  redis.call('SET', key, state, 'PX', format('%d', ttl + 1))
 end
 
 return subject
