@@ -10,13 +10,16 @@ use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
 use crate::config::{self, Config, Source, Watchlist};
+use crate::schedule::{Millis, SECOND};
 
 const POLL: Duration = Duration::from_millis(200);
 /// The first part of a file can be a valid config, so a writer gets this long to go on.
 const QUIET: Duration = Duration::from_secs(1);
+/// The kernel stamps files with a coarse clock.
+const FILE_CLOCK_LAG: Millis = 20;
 
 /// Each file's identity and time of change. Links are followed, so a swap of one shows too.
-type Fingerprint = Vec<(PathBuf, Option<(u64, u64, i64, i64)>)>;
+type Fingerprint = Vec<(PathBuf, Option<(u64, u64, Millis)>)>;
 
 #[derive(Default)]
 pub struct Watch {
@@ -32,12 +35,12 @@ pub struct Loaded {
 
 pub async fn load(source: Source) -> Loaded {
     let loading = spawn_blocking(move || {
-        let started = jiff::Timestamp::now().as_second();
+        let started = jiff::Timestamp::now().as_millisecond();
         let (config, watchlist) = config::load(&source);
         let mut loaded = fingerprint(&watchlist);
         // Reading again is cheap beside missing a write, and the same text changes nothing.
-        let during = started - 1..=jiff::Timestamp::now().as_second();
-        if loaded.iter().any(|(_, stat)| stat.is_some_and(|(_, _, changed, _)| during.contains(&changed))) {
+        let during = started - FILE_CLOCK_LAG..=jiff::Timestamp::now().as_millisecond();
+        if loaded.iter().any(|(_, stat)| stat.is_some_and(|(.., changed)| during.contains(&changed))) {
             loaded.clear();
         }
         Loaded { config: config.map_err(Into::into), watch: Watch { watchlist, loaded } }
@@ -67,8 +70,10 @@ impl Watch {
 
 fn fingerprint(watchlist: &Watchlist) -> Fingerprint {
     let stat = |path: PathBuf| {
-        let stat =
-            path.metadata().ok().map(|meta| (meta.ino(), meta.size(), meta.ctime(), meta.ctime_nsec()));
+        let stat = path
+            .metadata()
+            .ok()
+            .map(|meta| (meta.ino(), meta.size(), meta.ctime() * SECOND + meta.ctime_nsec() / 1_000_000));
         (path, stat)
     };
     watchlist.paths().map(stat).collect()
