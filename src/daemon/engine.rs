@@ -66,7 +66,7 @@ impl Engine {
             let deadline = self.dispatch();
             tokio::select! {
                 () = sleep_until(deadline.into()) => {}
-                Some(event) = self.nodes.next_event() => self.handle(event),
+                events = self.nodes.next_events() => events.into_iter().for_each(|event| self.handle(event)),
                 change = changes.recv() => match change {
                     Some(Change::Config(setup)) => self.configure(*setup),
                     Some(Change::Lists(edits)) => {

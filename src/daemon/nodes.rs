@@ -26,6 +26,7 @@ use crate::store::{Error, keys};
 
 const SURVEY: Duration = Duration::from_millis(500);
 const LEAST_BETWEEN_SURVEYS: Duration = Duration::from_millis(50);
+const MOST_EVENTS: usize = 2_000;
 
 pub type NodeId = u32;
 
@@ -95,8 +96,11 @@ impl Nodes {
         }
     }
 
-    pub async fn next_event(&mut self) -> Option<Event> {
-        self.inbox.recv().await
+    /// Many at a time, or a reply would queue behind touches that get one turn of the loop each.
+    pub async fn next_events(&mut self) -> Vec<Event> {
+        let mut events = Vec::new();
+        self.inbox.recv_many(&mut events, MOST_EVENTS).await;
+        events
     }
 
     /// Gives the links the duties of a new config.
