@@ -1,9 +1,8 @@
 //! Numbers, times and users' names, as people read them.
 
 use std::borrow::Cow;
-use std::time::Duration;
 
-use crate::schedule::Millis;
+use crate::schedule::{Millis, to_duration};
 
 /// A name with its control characters escaped, so that it cannot forge a log line or drive a terminal.
 pub fn printable(text: &str) -> Cow<'_, str> {
@@ -21,12 +20,17 @@ pub fn grouped(number: i64) -> String {
 }
 
 pub fn duration(millis: Millis) -> String {
-    humantime::format_duration(Duration::from_millis(millis.max(0).unsigned_abs())).to_string()
+    humantime::format_duration(to_duration(millis)).to_string()
 }
 
 /// `1 bucket`, `2 buckets`.
 pub fn counted(count: usize, noun: &str) -> String {
-    format!("{} {noun}{}", grouped(count as i64), if count == 1 { "" } else { "s" })
+    let number = grouped(count as i64);
+    match (count, noun.strip_suffix('y')) {
+        (1, _) => format!("{number} {noun}"),
+        (_, Some(stem)) => format!("{number} {stem}ies"),
+        (_, None) => format!("{number} {noun}s"),
+    }
 }
 
 /// `; did you mean "x"?` if one of `known` is close to `typed`, or else nothing.

@@ -1,6 +1,6 @@
 //! `refilld take`, through the same Lua that consumers call.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Result, bail};
 use serde::Serialize;
@@ -10,7 +10,7 @@ use super::Failure;
 use super::output::{self, roughly};
 use super::target::{Session, Target};
 use crate::config::Limit;
-use crate::schedule::{Millis, NEVER};
+use crate::schedule::{Millis, NEVER, to_duration};
 use crate::store::Error;
 use crate::store::client::{Client, Request};
 use crate::store::library::Command;
@@ -79,7 +79,7 @@ impl<'a> Taker<'a> {
                 return Ok(verdict);
             }
             if !self.is_list || amount > 1 {
-                sleep(millis(verdict.retry_after_ms.clamp(SHORTEST_NAP, LONGEST_NAP).min(left))).await;
+                sleep(to_duration(verdict.retry_after_ms.clamp(SHORTEST_NAP, LONGEST_NAP).min(left))).await;
             } else if self.wait_in_line(left).await? {
                 // The token is taken, whether or not Redis can still say how many are left.
                 let remaining = self.attempt(0).await.map_or(0, |after| after.remaining);
@@ -93,7 +93,7 @@ impl<'a> Taker<'a> {
         // Redis rounds a timeout down, and 0 means for ever.
         let seconds = if wait == NEVER { 0.0 } else { (wait + 1) as f64 / 1e3 };
         let command = redis::cmd("BRPOP").arg(&self.key).arg(seconds).take();
-        let request = Request { key: &self.key, command: &command, script: None, blocks: millis(wait) };
+        let request = Request { key: &self.key, command: &command, script: None, blocks: to_duration(wait) };
         match self.client.send::<Option<(String, Vec<u8>)>>(request).await? {
             Some((_, item)) if item != b"1" => {
                 self.client.query::<()>(&self.key, redis::cmd("RPUSH").arg(&self.key).arg(item)).await?;
@@ -102,8 +102,4 @@ impl<'a> Taker<'a> {
             popped => Ok(popped.is_some()),
         }
     }
-}
-
-fn millis(millis: Millis) -> Duration {
-    Duration::from_millis(millis.unsigned_abs())
 }

@@ -21,7 +21,7 @@ impl Config {
             [(self.buckets.len(), "bucket"), (self.families.len(), "family"), (self.limits.len(), "limit")];
         let parts =
             counts.into_iter().filter(|(count, _)| *count > 0).map(|(count, noun)| counted(count, noun));
-        parts.collect::<Vec<_>>().join(", ").replace("familys", "families")
+        parts.collect::<Vec<_>>().join(", ")
     }
 
     fn items(&self) -> BTreeMap<&str, Item<'_>> {

@@ -10,7 +10,7 @@ use super::dispatch::Passenger;
 use super::fleet::{Entry, Flags, Fleet, Id};
 use super::nodes::Nodes;
 use crate::schedule::pace::{self, Next, Sighting};
-use crate::schedule::{DAY, Millis};
+use crate::schedule::{DAY, Millis, to_duration};
 use crate::store::visit::{Answer, Errand, Record, Remarks, Reply};
 use crate::store::{Error, Remedy};
 use crate::telemetry::journal::Journal;
@@ -49,7 +49,7 @@ impl Settler<'_> {
                 }
                 (Answer::Fault(cause), _) => fault(self.nodes, id, entry, &cause, now),
                 (Answer::Retired, Some(Errand::Retire(ttl))) => {
-                    let memory = Duration::from_millis(ttl.min(LONGEST_MEMORY).unsigned_abs());
+                    let memory = to_duration(ttl.min(LONGEST_MEMORY));
                     self.fleet.retire(id, Instant::now(), memory);
                 }
                 (Answer::Retired, _) => fault(self.nodes, id, entry, &Error::Unexpected.to_string(), now),

@@ -6,6 +6,7 @@ pub mod pace;
 mod rate;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use calendar::{Calendar, History};
 pub use rate::Rate;
@@ -144,6 +145,11 @@ impl Span {
             Span::Resets(calendar) => Some(calendar),
         }
     }
+}
+
+/// A negative time counts as none.
+pub fn to_duration(millis: Millis) -> Duration {
+    Duration::from_millis(millis.max(0).unsigned_abs())
 }
 
 /// The first multiple of `step` after `now`.

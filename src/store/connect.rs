@@ -166,9 +166,7 @@ impl Connection {
     }
 
     async fn patiently<T>(&self, reply: impl Future<Output = redis::RedisResult<T>>) -> Result<T, Error> {
-        Ok(timeout(self.patience, reply)
-            .await
-            .map_err(|_| Error::Unreachable("no answer in time".into()))??)
+        Ok(timeout(self.patience, reply).await.map_err(|_| Error::timed_out())??)
     }
 }
 

@@ -32,6 +32,10 @@ pub enum Remedy {
 }
 
 impl Error {
+    pub fn timed_out() -> Self {
+        Error::Unreachable("no answer in time".into())
+    }
+
     pub fn code(&self) -> &str {
         match self {
             Error::Refused { code, .. } => code,
@@ -83,7 +87,7 @@ impl From<RedisError> for Error {
     fn from(error: RedisError) -> Self {
         match error.code() {
             Some(code) => Error::refused(code, error.detail()),
-            None if error.is_timeout() => Error::Unreachable("no answer in time".into()),
+            None if error.is_timeout() => Error::timed_out(),
             None => Error::Unreachable(printable(&error.to_string()).into()),
         }
     }

@@ -111,7 +111,7 @@ impl Scout {
 async fn best_report(informants: &mut [Informant], master: Option<&str>) -> Result<Report, Error> {
     let mut asking: FuturesUnordered<_> =
         informants.iter_mut().map(|informant| informant.ask(master)).collect();
-    let mut best: Result<Report, Error> = Err(Error::Unreachable("no answer in time".into()));
+    let mut best: Result<Report, Error> = Err(Error::timed_out());
     let mut deadline = Instant::now() + PATIENCE;
     while let Ok(Some(report)) = timeout_at(deadline, asking.next()).await {
         if report.is_ok() {

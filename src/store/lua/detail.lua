@@ -15,7 +15,7 @@ local detail = {}
 local function is_abandoned(bucket, now)
   local def = bucket.def
   local due = def.kind == 'cron' and (bucket.extra and bucket.extra.next or 0) or ticks.reach(def, bucket.cursor, 1)
-  return now > due + clock.GRACE and (bucket.peak < def.max or redis.pcall('EXISTS', bucket.alive_key) == 0)
+  return now > due + clock.GRACE and (bucket.peak < def.max or redis.pcall('EXISTS', bucket.prefix .. ':alive') == 0)
 end
 
 --- The earliest that the list can hold `amount` tokens.

@@ -12,7 +12,7 @@ local HANDOVER = 5000 -- ms in which a daemon that still serves a retired bucket
 ---@class Managed: Bucket
 ---@field key string
 ---@field record_key string
----@field alive_key string
+---@field prefix string
 ---@field length integer
 ---@field amount integer
 
@@ -33,7 +33,7 @@ end
 ---@param key string
 ---@return Managed
 local function open(prefix, key)
-  local bucket = { key = key, record_key = record_key(prefix, key), alive_key = prefix .. ':alive' }
+  local bucket = { key = key, record_key = record_key(prefix, key), prefix = prefix }
   local raw = redis.call('GET', bucket.record_key)
   local length, cause = list.length(key)
   if not length then
