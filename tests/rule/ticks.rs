@@ -155,6 +155,15 @@ fn a_paused_bucket_fills_out_of_sight() {
 }
 
 #[test]
+fn tokens_counted_at_a_removal_reach_the_next_daemons_metrics() {
+    let (bench, mut daemon) = (Bench::new(), Visitor::new("max = 10, every = '1h'"));
+    bench.visit(&mut daemon);
+    bench.pop(3);
+    assert!(matches!(bench.answer(&daemon, Some(Errand::Retire(60_000))), Answer::Retired));
+    assert_eq!((bench.errand(&mut daemon, None).flow.unwrap().taken, bench.len()), (3, 7));
+}
+
+#[test]
 fn the_later_config_is_in_force_whoever_visits() {
     let (bench, mut old) = (Bench::new(), Visitor::new("max = 100, refill = 10, every = '1s', initial = 0"));
     let mut new = old.clone();

@@ -37,6 +37,7 @@ local function withdrawn(raw, length, now)
   record.decode(raw, bucket)
   if length then
     rule.count(bucket, length, now, {})
+    record.defer_taken(bucket)
     rule.shelve(bucket, 0, now, false)
   end
   record.extra(bucket).retired = now
