@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{Bucket, Config, Limit, Members};
+use super::model::{Bucket, Config, Members};
+use crate::rule::limit::Limit;
 use crate::text::{counted, grouped, printable};
 
 const MOST_NAMED: usize = 10;

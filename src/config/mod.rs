@@ -1,6 +1,7 @@
 //! From TOML text to valid types. `check`, `run` and a reload all come through [`load`].
 
 mod bucket;
+mod calendar;
 mod changes;
 mod files;
 mod includes;
@@ -8,9 +9,9 @@ mod limit;
 mod model;
 mod overlap;
 mod problem;
+mod quota;
 mod read;
 mod redis;
-mod resets;
 mod syntax;
 mod tables;
 mod values;
@@ -19,7 +20,6 @@ mod zone;
 pub use self::changes::describe_changes;
 pub use self::files::{Source, load};
 pub use self::includes::Watchlist;
-use self::model::check_name;
 pub use self::model::{
     Bucket, Config, Family, LONGEST_NAME, MOST_BUCKETS, MOST_TOKENS, Members, describe_lists,
 };
@@ -28,4 +28,3 @@ pub use self::redis::endpoint::{Credentials, Endpoint};
 pub use self::redis::settings::{Deployment, RedisSettings, TlsFiles};
 pub use self::tables::json_schema;
 pub use self::values::parse_duration;
-pub use crate::rule::limit::Limit;

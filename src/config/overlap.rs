@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use super::model::{MOST_BUCKETS, Members, describe_lists};
 use super::problem::{Place, Problems, quoted};
-use super::{MOST_BUCKETS, Members, describe_lists};
 use crate::text::grouped;
 
 /// These keep the function library small enough for Redis to load in a few milliseconds.

@@ -38,6 +38,14 @@ const MISTAKES: &[(&str, &str)] = &[
         "[buckets.a]|max = 1|cron = '0 0 30 2 *'",
         ":3: `cron` cannot be \"0 0 30 2 *\": no date ever matches it",
     ),
+    (
+        "[buckets.a]|max = 1|cron = '0 0 9 ? * 2'",
+        ":3: `cron` cannot be \"0 0 9 ? * 2\": with `?` this may be Quartz's",
+    ),
+    (
+        "[limits.a]|quota = { limit = 5, resets = '0 0 9 ? * 2' }",
+        ":2: `resets` cannot be \"0 0 9 ? * 2\": with `?` this may be Quartz's",
+    ),
     ("[buckets.a]|max = 1|cron = '9 o clock'", ":3: `cron` cannot be \"9 o clock\""),
     (
         "[buckets.a]|rate = '1/s'|timezone = 'Europe/Berln'",

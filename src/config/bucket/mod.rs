@@ -7,4 +7,4 @@ mod quotas;
 mod table;
 
 pub(super) use checker::{BucketChecker, Shared};
-pub(super) use table::{BucketTable, QuotaTable};
+pub(super) use table::BucketTable;

@@ -6,6 +6,7 @@ use jiff::tz::TimeZone;
 
 use super::checker::{BucketChecker, intern};
 use super::table::BucketTable;
+use crate::config::calendar;
 use crate::config::model::MOST_TOKENS;
 use crate::config::read::{At, Field};
 use crate::config::values::{Count, WrittenRate};
@@ -27,7 +28,7 @@ impl BucketChecker<'_, '_> {
         let max = self.tokens("max", &table.max);
         let refill = self.tokens("refill", &table.refill).or(max);
         let calendar = match &table.cron {
-            Field::Given(cron) => self.calendar("cron", cron.at, &cron.value, &zone),
+            Field::Given(cron) => self.calendar("cron", cron, calendar::cron(&cron.value, &zone)),
             _ => None,
         };
         let has_other_terms = table.quota.at().or(table.concurrent.at()).is_some();
@@ -58,14 +59,14 @@ impl BucketChecker<'_, '_> {
             None => None,
         };
         let initial = table.initial.get().map_or(max, |initial| initial.0);
-        let reserve = table.reserve.get().map_or(0, |share| share.0);
+        let reserve = table.reserve.get().map_or(0, |percent| percent.0);
         let plan = Plan { max, initial, schedule, window, quotas, slots, reserve };
-        self.check_leftovers(&plan, refill, table);
+        self.check_ineffective_keys(&plan, refill, table);
         Some(intern(&mut self.shared.plans, plan))
     }
 
     /// Keys that would have no effect, or not the one that their writer expects.
-    fn check_leftovers(&mut self, plan: &Plan, refill: Option<i64>, table: &BucketTable) {
+    fn check_ineffective_keys(&mut self, plan: &Plan, refill: Option<i64>, table: &BucketTable) {
         for (key, at, tokens) in
             [("refill", table.refill.at(), refill), ("initial", table.initial.at(), Some(plan.initial))]
         {

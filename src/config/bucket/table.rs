@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 
+use crate::config::quota::QuotaTable;
 use crate::config::read::{Many, Read, Reader, Value, table};
 use crate::config::values::{Count, Interval, WrittenRate, parse_duration, parsed, schema_of};
 use crate::config::zone::Zone;
@@ -35,20 +36,11 @@ table!(BucketTable {
     /// How long a silent holder keeps its slot, such as "2m".
     lease: Interval,
     /// The share that tickets below priority 0 leave free, such as "25%".
-    reserve: Share,
+    reserve: Percent,
     /// Makes this a family, with a list <key>:<member> for each of these.
     members: Many<String>,
     /// Makes this a family of the members of this Redis set.
     members_set: String,
-});
-
-table!(QuotaTable {
-    /// The most tokens that may be taken.
-    limit: Count,
-    /// "minute", "hour", "day", "week", "month", or a cron expression.
-    resets: String,
-    /// The length of a rolling window, such as "24h".
-    within: Interval,
 });
 
 /// A duration that may be 0.
@@ -57,7 +49,7 @@ pub struct Margin(pub Millis);
 
 /// A part of [`WHOLE`].
 #[derive(Debug, Clone, Copy)]
-pub struct Share(pub i64);
+pub struct Percent(pub i64);
 
 impl Read for Margin {
     fn read(key: &str, value: &Value<'_>, reader: &mut Reader<'_>) -> Option<Self> {
@@ -72,7 +64,7 @@ impl Read for Margin {
     }
 }
 
-impl Read for Share {
+impl Read for Percent {
     fn read(key: &str, value: &Value<'_>, reader: &mut Reader<'_>) -> Option<Self> {
         parsed((key, value, reader), "a percentage in quotes, such as \"25%\"", |text| {
             let percent = text.trim().strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
@@ -86,4 +78,4 @@ impl Read for Share {
     }
 }
 
-schema_of!(Margin as String, Share as String);
+schema_of!(Margin as String, Percent as String);

@@ -10,11 +10,11 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 
 use self::quota::Calendars;
 use self::rates::Rates;
-use super::bucket::QuotaTable;
-use super::check_name;
+use super::model::check_name;
 use super::problem::quoted;
+use super::quota::QuotaTable;
 use super::read::{At, Field, Many, Named, Read, Reader, Value, table};
-use super::values::{Flag, Interval, schema_of};
+use super::values::{Flag, Interval, is_identifier, schema_of};
 use super::zone::Zone;
 use crate::rule::limit::{Limit, Override, Rule};
 use crate::text::suggestion;
@@ -47,7 +47,7 @@ table!(PlanTable {
     quota: Many<QuotaTable>,
 });
 
-/// One text could be a plan's name, so it is read only when the plans are known.
+/// A text may be a plan's name or rates, so it is read once the plans are known.
 #[derive(Debug)]
 pub(super) enum OverrideEntry {
     Text(String),
@@ -64,12 +64,6 @@ impl Read for OverrideEntry {
 }
 
 schema_of!(OverrideEntry as Rates);
-
-/// Whether a name can be part of a Redis function's.
-pub(super) fn is_identifier(name: &str) -> bool {
-    (1..=64).contains(&name.len())
-        && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'))
-}
 
 pub(super) fn check(name: At<String>, table: &LimitTable, reader: &mut Reader<'_>) -> Option<Limit> {
     if !is_identifier(&name.value) {
@@ -91,8 +85,9 @@ pub(super) fn check(name: At<String>, table: &LimitTable, reader: &mut Reader<'_
         reader.complain(name.at, format!("a limit and its plans can have at most {MOST_COUNTS} {what}"));
     }
     for (subject, entry) in table.overrides.get().into_iter().flat_map(|named| &named.0) {
-        let checked = entry.as_ref().and_then(|entry| exception(subject, entry, &limit, &quotas, reader));
-        limit.overrides.extend(checked.map(|exception| (subject.value.clone(), exception)));
+        let checked =
+            entry.as_ref().and_then(|entry| check_override(subject, entry, &limit, &quotas, reader));
+        limit.overrides.extend(checked.map(|terms| (subject.value.clone(), terms)));
     }
     Some(limit)
 }
@@ -110,7 +105,7 @@ fn rules(
         reader.complain(at, format!("{what} needs `rates` or a `quota`, as in `rates = [\"60/m\"]`"));
     }
     let rates = rates.get().map_or(&[][..], |rates| &rates.0);
-    let quotas = quota.get().map_or_else(Vec::new, |written| quota::rules(written, rates, calendars, reader));
+    let quotas = quota::rules(quota, rates, calendars, reader);
     ([rates, &quotas].concat(), quotas)
 }
 
@@ -132,7 +127,7 @@ fn plans(table: &LimitTable, calendars: &mut Calendars, reader: &mut Reader<'_>)
     plans.collect()
 }
 
-fn exception(
+fn check_override(
     subject: &At<String>,
     entry: &OverrideEntry,
     limit: &Limit,
@@ -159,7 +154,7 @@ fn exception(
         )?,
         OverrideEntry::Rates(rates) => rates.0.clone(),
     };
-    // Other rates lift no quota, unless they have its very window.
+    // The limit's quotas still apply, unless the override is unlimited or has a rate with the same window.
     let is_kept = |quota: &&Rule| !rates.is_empty() && !rates.iter().any(|rate| rate.counts_like(quota));
     Some(Override::Rules(rates.iter().chain(quotas.iter().filter(is_kept)).cloned().collect()))
 }

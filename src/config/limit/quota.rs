@@ -6,14 +6,13 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use crate::config::bucket::QuotaTable;
+use crate::config::calendar::{self, NO_DATE};
 use crate::config::problem::quoted;
-use crate::config::read::{At, Many, Reader};
-use crate::config::resets;
+use crate::config::quota::{self, QuotaTable, WrittenSpan};
+use crate::config::read::{Field, Many, Reader};
+use crate::rule::DAY;
 use crate::rule::limit::{Resets, Rule};
-use crate::rule::{Calendar, DAY};
 
-const MOST_QUOTAS: usize = 8;
 /// Each reset of a cron expression is searched for, years ahead.
 const MOST_RESETS_A_DAY: usize = 4;
 
@@ -39,20 +38,26 @@ impl Calendars {
 }
 
 pub(super) fn rules(
-    written: &Many<QuotaTable>,
+    field: &Field<Many<QuotaTable>>,
     rates: &[Rule],
     calendars: &mut Calendars,
     reader: &mut Reader<'_>,
 ) -> Vec<Rule> {
-    if let Some(surplus) = written.0.get(MOST_QUOTAS) {
-        reader.complain(surplus.at, format!("give at most {MOST_QUOTAS} quotas"));
-    }
     let mut quotas: Vec<Rule> = Vec::new();
-    for table in written.0.iter().take(MOST_QUOTAS) {
-        match rule(table, calendars, reader) {
+    for written in quota::check(field, reader) {
+        let rule = match written.span {
+            WrittenSpan::Within(window) => Some(Rule::Window { count: written.limit, window }),
+            WrittenSpan::Resets(text) => calendars.get(&text.value).map_or_else(
+                |why| reader.wrong(text.at, format!("`resets` cannot be {}: {why}", quoted(&text.value))),
+                |resets| Some(Rule::Period { count: written.limit, resets }),
+            ),
+        };
+        match rule {
             Some(quota) if rates.iter().chain(&quotas).any(|other| other.counts_like(&quota)) => {
-                reader
-                    .complain(table.at, "a rate or another quota covers the same period; keep the lower one");
+                reader.complain(
+                    written.at,
+                    "a rate or another quota covers the same period; keep the lower one",
+                );
             }
             quota => quotas.extend(quota),
         }
@@ -60,36 +65,11 @@ pub(super) fn rules(
     quotas
 }
 
-fn rule(
-    At { at, value: table }: &At<QuotaTable>,
-    calendars: &mut Calendars,
-    reader: &mut Reader<'_>,
-) -> Option<Rule> {
-    if table.limit.at().is_none() || table.limit.get().is_some_and(|limit| limit.0 == 0) {
-        return reader.wrong(*at, "a quota needs a `limit` of at least 1");
-    }
-    let count = table.limit.get()?.0;
-    match (table.resets.at(), table.within.at()) {
-        (None, Some(_)) => Some(Rule::Window { count, window: table.within.get()?.0 }),
-        (Some(at), None) => {
-            let text = table.resets.get()?;
-            calendars.get(text).map_or_else(
-                |why| reader.wrong(at, format!("`resets` cannot be {}: {why}", quoted(text))),
-                |resets| Some(Rule::Period { count, resets }),
-            )
-        }
-        _ => reader.wrong(*at, "a quota needs either `resets = \"day\"` or `within = \"24h\"`"),
-    }
-}
-
 fn resets(text: &str, zone: &TimeZone) -> Result<Resets, String> {
-    let (period, now) = (resets::period(text)?, Timestamp::now().as_millisecond());
-    let calendar =
-        Calendar::new(period.map_or(text, |period| period.cron), zone.clone()).map_err(|error| {
-            format!("{error} (write minute, hour, day, month and weekday, as in \"0 0 15 * *\")")
-        })?;
+    let (calendar, period) = calendar::resets(text, zone)?;
+    let now = Timestamp::now().as_millisecond();
     if period.is_none() {
-        let first = calendar.after(now).next().ok_or("no date ever matches it")?;
+        let first = calendar.after(now).next().ok_or(NO_DATE)?;
         // A few resets to spare, for daylight saving.
         if calendar.after(first).nth(7 * MOST_RESETS_A_DAY + 1).is_some_and(|at| at - first < 7 * DAY) {
             return Err(format!(

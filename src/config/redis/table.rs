@@ -4,9 +4,8 @@ use std::path::Path;
 
 use super::endpoint::{Credentials, Endpoint};
 use super::settings::{Deployment, RedisSettings, TlsFiles};
-use crate::config::limit::is_identifier;
 use crate::config::read::{At, Field, Many, Reader, table};
-use crate::config::values::Count;
+use crate::config::values::{Count, is_identifier};
 use crate::protocol::keys::Keys;
 
 const DEFAULT_URL: &str = "redis://127.0.0.1:6379";

@@ -1,6 +1,6 @@
 //! Rates, as vendors' pages and other limiters write them.
 
-use super::{LARGEST, WrittenRate, parse_decimal, parse_duration};
+use super::number::{LARGEST, parse_decimal, parse_duration};
 use crate::rule::{Millis, Rate};
 use crate::text::grouped;
 
@@ -39,6 +39,14 @@ const ADVERBS: [(&str, &str); 6] = [
     ("yearly", "year"),
 ];
 const FORM: &str = "write a count and a period, as in \"50/s\", \"60 per minute\" or \"1/5s\"";
+
+#[derive(Debug, Clone, Copy)]
+pub(in crate::config) struct WrittenRate {
+    pub rate: Rate,
+    /// The period as written, and the whole tokens in it.
+    pub window: Millis,
+    pub count: i64,
+}
 
 /// A rate that may be 0.
 #[derive(Debug, Clone, Copy)]
