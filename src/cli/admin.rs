@@ -26,11 +26,11 @@ pub async fn run(service: &Service, name: &str, operation: Operation, json: bool
             what = format!("{what} ({})", counted(lists.len(), "member"));
             lists
         }
-        Target::Limit(terms) => bail!(limit::needs_a_subject(terms)),
+        Target::Limit(terms) if operation == RESET => bail!(limit::needs_a_subject(terms)),
         Target::Subject(terms, subject) if operation == RESET => {
             return limit::reset(service, terms, &subject, json).await;
         }
-        Target::Subject(..) => {
+        Target::Limit(_) | Target::Subject(..) => {
             bail!(Failure::Usage("a limit's subject has only `take`, `status` and `reset`".into()))
         }
     };

@@ -16,11 +16,7 @@ pub async fn run(service: &Service, name: Option<&str>, json: bool) -> Result<()
         None => None,
         Some(name) => match service.resolve(name).await? {
             Target::List(list) => Some(Listing { lists: vec![list], ..Listing::default() }),
-            Target::Family(family) => {
-                let mut listing = service.members(family).await?;
-                listing.empty_families.extend(listing.lists.is_empty().then(|| family.bucket.name.clone()));
-                Some(listing)
-            }
+            Target::Family(family) => Some(service.members(family).await?),
             Target::Limit(terms) => return limit::status(service, terms, None, json).await,
             Target::Subject(terms, subject) => {
                 return limit::status(service, terms, Some(&subject), json).await;

@@ -13,8 +13,9 @@ use crate::service::limit::Verdict;
 use crate::service::{Failure, List, Service, Target};
 use crate::text::{counted, grouped};
 
-/// An operator can bring a subject's tokens sooner than its rates would.
-const NAP: (Millis, Millis) = (5, 500);
+const SHORTEST_RETRY: Millis = 5;
+/// A reset or a refund can bring a subject's tokens sooner than its verdict said.
+const LONGEST_RETRY: Millis = 500;
 
 pub async fn run(service: &Service, name: &str, amount: i64, wait: Option<Millis>, json: bool) -> Result<()> {
     let verdict = match (service.resolve(name).await?, wait) {
@@ -32,6 +33,9 @@ pub async fn run(service: &Service, name: &str, amount: i64, wait: Option<Millis
         (Target::Family(_), _) => bail!(Failure::needs_a_member(name)),
     };
     output::either(json, &verdict, || match verdict {
+        Verdict { allowed: true, remaining: NEVER.., .. } => {
+            format!("Took {}; there is no limit.", counted(amount as usize, "token"))
+        }
         Verdict { allowed: true, remaining, .. } => {
             format!("Took {}; {} left.", counted(amount as usize, "token"), grouped(remaining))
         }
@@ -50,12 +54,12 @@ async fn wait_in_line(service: &Service, list: &List, amount: i64, wait: Millis)
         return Ok(Verdict { allowed: true, remaining, retry_after_ms: 0 });
     }
     // A last try says how long to wait, unless the amount is one that only a ticket can gather.
-    let gap = list.bucket.plan.gap().unwrap_or(0);
-    Ok(service.take(list, amount).await.unwrap_or(Verdict {
-        allowed: false,
-        remaining: 0,
-        retry_after_ms: gap,
-    }))
+    match service.take(list, amount).await {
+        Err(error) if matches!(error.downcast_ref(), Some(Failure::Usage(_))) => {
+            Ok(Verdict { allowed: false, remaining: 0, retry_after_ms: list.bucket.plan.gap().unwrap_or(0) })
+        }
+        verdict => verdict,
+    }
 }
 
 async fn ask_until(
@@ -68,10 +72,10 @@ async fn ask_until(
     let started = Instant::now();
     loop {
         let verdict = service.allow(limit, subject, cost).await?;
-        let left = if wait == NEVER { NEVER } else { wait - started.elapsed().as_millis() as Millis };
+        let left = wait - started.elapsed().as_millis() as Millis;
         if verdict.allowed || left <= 0 {
             return Ok(verdict);
         }
-        sleep(to_duration(verdict.retry_after_ms.clamp(NAP.0, NAP.1).min(left))).await;
+        sleep(to_duration(verdict.retry_after_ms.clamp(SHORTEST_RETRY, LONGEST_RETRY).min(left))).await;
     }
 }

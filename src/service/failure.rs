@@ -1,5 +1,7 @@
 //! Failures that are the caller's to mend.
 
+use crate::redis::Error;
+
 /// A failure that has an exit code of its own.
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
@@ -11,6 +13,16 @@ pub enum Failure {
     /// The command has said what there is to say.
     #[error("exit status {0}")]
     Exit(u8),
+}
+
+/// Asking for more than can ever be granted is the caller's mistake, and not Redis's.
+pub(super) fn of_call(error: Error) -> anyhow::Error {
+    match error {
+        Error::Refused { message, .. } if message.contains("can never be granted") => {
+            Failure::Usage(message).into()
+        }
+        error => error.into(),
+    }
 }
 
 impl Failure {

@@ -107,9 +107,7 @@ impl Service {
         for family in &self.config.families {
             match self.members(family).await {
                 Ok(members) => {
-                    if members.lists.is_empty() && members.troubles.is_empty() {
-                        listing.empty_families.push(family.bucket.name.clone());
-                    }
+                    listing.empty_families.extend(members.empty_families);
                     listing
                         .lists
                         .extend(members.lists.into_iter().filter(|list| list.bucket == family.bucket));
@@ -136,6 +134,7 @@ impl Service {
         while let Some(page) = scan.next_page().await? {
             found.extend(page);
         }
+        listing.empty_families.extend(found.is_empty().then(|| bucket.name.clone()));
         for member in found {
             match bucket.list_of(&member, &self.config.redis) {
                 Ok(key) => listing.lists.push(list(key)),

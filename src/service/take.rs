@@ -6,7 +6,7 @@ use anyhow::Result;
 use redis::FromRedisValue;
 use tokio::time::sleep;
 
-use super::failure::Failure;
+use super::failure;
 use super::limit::Verdict;
 use super::names::{List, Service};
 use crate::protocol::commands::Command;
@@ -51,14 +51,8 @@ impl Service {
         }
     }
 
-    /// A call that can never succeed is the caller's mistake.
     async fn call<T: FromRedisValue>(&self, key: &str, script: &Script, call: &redis::Cmd) -> Result<T> {
-        self.client.eval(key, script, call).await.map_err(|error| match error {
-            Error::Refused { message, .. } if message.contains("can never be granted") => {
-                Failure::Usage(message).into()
-            }
-            error => error.into(),
-        })
+        self.client.eval(key, script, call).await.map_err(failure::of_call)
     }
 }
 

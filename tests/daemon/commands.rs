@@ -7,7 +7,7 @@ use crate::support::{Daemon, Redis, Site, wait_until};
 const CONFIG: &str = "
 buckets.api = { key = 'vendor:api', cron = '@yearly', max = 10, quota = { limit = 25, within = '24h' } }
 buckets.crawl = { cron = '@yearly', max = 2, members = ['a.example', 'b.example'] }
-limits.user.rates = ['3/h']";
+limits.user = { rates = ['3/h'], overrides.root = 'unlimited' }";
 
 fn started() -> (Redis, Site, Daemon) {
     let redis = Redis::start();
@@ -37,6 +37,10 @@ fn a_session_of_commands_says_and_does_the_right_things() {
         ("reset crawl", 0, "Reset crawl (2 members) to 4."),
         ("take user:alice -n 3", 0, "0 left"),
         ("take user:alice", 1, "try again in "),
+        ("take user:alice -n 4", 2, "can never be granted"),
+        ("take user:root", 0, "Took 1 token; there is no limit."),
+        ("reset user", 2, "name a subject"),
+        ("pause user", 2, "has only"),
         ("reset user:alice", 0, "Reset user:alice."),
         ("status user:alice", 0, "user:alice has 3 left."),
         ("take apo", 2, "did you mean \"api\"?"),
@@ -127,6 +131,10 @@ fn status_shows_a_tagged_list_a_spent_quota_and_a_family_with_no_members() {
     assert!(
         ["status", "status crawl"].iter().all(|line| site.cli(line).stdout.contains("crawl has no members"))
     );
+    redis.try_run::<()>(&["SADD", "hosts", ""]).unwrap();
+    for status in ["status", "status crawl"].map(|line| site.cli(line).stdout) {
+        assert!(status.contains("is empty") && !status.contains("no members"), "{status}");
+    }
 }
 
 #[test]

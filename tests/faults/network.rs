@@ -103,6 +103,19 @@ fn a_command_that_spends_or_adds_is_never_sent_twice() {
 }
 
 #[test]
+fn a_waiting_take_whose_last_try_gets_no_reply_is_not_reported_as_refused() {
+    let redis = Redis::start();
+    let config = format!("[buckets.slow]\nmax = 5\ninitial = 1\n{NEVER}");
+    let (direct, proxy) = (Site::new(&redis, &config), Proxy::to(redis.port));
+    let _daemon = direct.run();
+    redis.wait_for_len("slow", 1);
+    assert_eq!(direct.cli("take slow").code, 0);
+    proxy.lose_reply_to("\r\nDETAIL\r\n", Loss::HangUp);
+    let outcome = Site::with_redis(&proxy.setting(), &config).cli("take slow --wait 50ms");
+    assert_eq!((outcome.code, proxy.lost()), (69, 1), "{outcome:?}");
+}
+
+#[test]
 fn a_daemon_started_before_redis_waits_for_it() {
     let mut redis = Redis::stopped(&[]);
     let site = Site::new(&redis, &format!("[buckets.slow]\nmax = 4\n{NEVER}"));

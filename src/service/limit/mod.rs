@@ -5,6 +5,7 @@ mod refusals;
 use serde::{Deserialize, Serialize};
 
 pub use self::refusals::{Entry, Log, Refusals};
+use super::failure;
 use super::names::Service;
 use crate::protocol::limit;
 use crate::redis::Error;
@@ -38,8 +39,8 @@ struct Stored {
 }
 
 impl Service {
-    pub async fn allow(&self, limit: &Limit, subject: &str, cost: i64) -> Result<Verdict, Error> {
-        self.ask(&for_one(limit, subject), subject, cost, None).await
+    pub async fn allow(&self, limit: &Limit, subject: &str, cost: i64) -> anyhow::Result<Verdict> {
+        self.ask(&for_one(limit, subject), subject, cost, None).await.map_err(failure::of_call)
     }
 
     /// For a shadow limit, as if it were enforced.
