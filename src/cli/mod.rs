@@ -55,9 +55,10 @@ fn run(args: Args) -> Result<()> {
 
 async fn execute(Args { config, command }: Args) -> Result<()> {
     let source = source(config)?;
-    let service = || Ok::<_, Problems>(Service::new(config::load(&source).0?));
+    // It is never freed, since with a large config that would only delay the exit.
+    let service = || config::load(&source).0.map(|config| &*Box::leak(Box::new(Service::new(config))));
     let operate =
-        async |Named { name, json }, operation| admin::run(&service()?, &name, operation, json).await;
+        async |Named { name, json }, operation| admin::run(service()?, &name, operation, json).await;
     match command {
         Command::Run { local, log_format } => {
             logs::start(log_format)?;
@@ -65,14 +66,14 @@ async fn execute(Args { config, command }: Args) -> Result<()> {
         }
         Command::Check { quiet: true, .. } => Ok(config::load(&source).0.map(drop)?),
         Command::Check { json, .. } => check::run(&config::load(&source).0?, &source.path, json),
-        Command::Doctor { json } => doctor::run(&service()?, json).await,
-        Command::Status { name, json } => status::run(&service()?, name.as_deref(), json).await,
-        Command::Top => top::run(&service()?).await,
+        Command::Doctor { json } => doctor::run(service()?, json).await,
+        Command::Status { name, json } => status::run(service()?, name.as_deref(), json).await,
+        Command::Top => top::run(service()?).await,
         Command::Take { name, n, wait, json } => {
-            take::run(&service()?, &name, n, wait.map(|wait| wait.unwrap_or(NEVER)), json).await
+            take::run(service()?, &name, n, wait.map(|wait| wait.unwrap_or(NEVER)), json).await
         }
         Command::Exec { name, n, wait, command } => {
-            exec::run(&service()?, &name, n, wait.unwrap_or(NEVER), &command).await
+            exec::run(service()?, &name, n, wait.unwrap_or(NEVER), &command).await
         }
         Command::Add { target, n } => operate(target, Operation::Add(n)).await,
         Command::Reset(target) => operate(target, admin::RESET).await,

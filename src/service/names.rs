@@ -1,7 +1,7 @@
 //! From a name on the command line to the lists or the subject that it means.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
 
@@ -19,8 +19,8 @@ use crate::text::suggestion;
 pub struct Service {
     pub config: Config,
     pub client: Client,
-    /// The ordinary buckets, by list. One takes the place of a family for the member with that list.
-    by_list: HashMap<Arc<str>, Arc<Bucket>>,
+    /// Made on first use, since a command that names a bucket does not need it.
+    by_list: OnceLock<HashMap<Arc<str>, Arc<Bucket>>>,
 }
 
 #[derive(Debug, Clone)]
@@ -64,8 +64,7 @@ impl List {
 
 impl Service {
     pub fn new(config: Config) -> Self {
-        let by_list = config.buckets.iter().map(|bucket| (bucket.key.clone(), bucket.clone())).collect();
-        Self { client: Client::new(&config.redis, None), config, by_list }
+        Self { client: Client::new(&config.redis, None), config, by_list: OnceLock::new() }
     }
 
     pub async fn resolve(&self, name: &str) -> Result<Target<'_>> {
@@ -145,7 +144,7 @@ impl Service {
     }
 
     async fn by_key(&self, key: &str) -> Result<Option<List>> {
-        if let Some(bucket) = self.by_list.get(key) {
+        if let Some(bucket) = self.bucket_of(key) {
             return Ok(Some(List::of(bucket)));
         }
         match self
@@ -159,14 +158,20 @@ impl Service {
         }
     }
 
+    /// The ordinary bucket that fills a list. It takes the place of a family for the member with that list.
+    fn bucket_of(&self, list: &str) -> Option<&Arc<Bucket>> {
+        let entries = self.config.buckets.iter().map(|bucket| (bucket.key.clone(), bucket.clone()));
+        self.by_list.get_or_init(|| entries.collect()).get(list)
+    }
+
     fn list(&self, key: Arc<str>, family: &Arc<Bucket>) -> List {
-        List { bucket: self.by_list.get(&key).unwrap_or(family).clone(), key }
+        List { bucket: self.bucket_of(&key).unwrap_or(family).clone(), key }
     }
 
     async fn member(&self, Family { bucket, members }: &Family, member: &str) -> Result<List> {
         let key = bucket.list_of(member.as_bytes(), &self.config.redis).map_err(Failure::Usage)?;
         let hint = match members {
-            _ if self.by_list.contains_key(&key) => None,
+            _ if self.bucket_of(&key).is_some() => None,
             Members::Listed(keys) if keys.contains(&key) => None,
             Members::Listed(keys) => {
                 Some(suggestion(member, keys.iter().filter_map(|key| key.strip_prefix(&*bucket.key))))
