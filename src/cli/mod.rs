@@ -23,11 +23,12 @@ use clap::{CommandFactory, Parser};
 use self::args::{Args, Command, Generated, Named};
 use self::output::say;
 use crate::config::{self, Endpoint, Problems, Source};
+use crate::daemon;
 use crate::protocol::admin::Operation;
+use crate::redis;
 use crate::rule::NEVER;
 use crate::service::{Failure, Service};
 use crate::telemetry::logs;
-use crate::{daemon, redis};
 
 /// The name of the systemd credential that holds Redis's password.
 const CREDENTIAL: &str = "redis-password";

@@ -18,6 +18,7 @@ fn no_module_uses_one_above_it() {
             let source = fs::read_to_string(&file).unwrap();
             let above = LAYERS[height + 1..].iter().find(|above| source.contains(&format!("crate::{above}")));
             assert_eq!(above, None, "{}", file.display());
+            assert!(!source.contains("crate::{"), "{}: a grouped import escapes this test", file.display());
         }
     }
 }

@@ -5,7 +5,7 @@ use std::os::unix::fs::symlink;
 
 use refilld::protocol::record::Record;
 
-use crate::support::{Redis, Site, wait_until};
+use crate::support::{Redis, Signal, Site, wait_until};
 
 fn bucket(max: i64) -> String {
     format!("buckets.b = {{ cron = '@yearly', max = {max} }}\n")
@@ -116,11 +116,17 @@ fn a_daemon_that_still_serves_a_removed_bucket_takes_it_back() {
     let redis = Redis::start();
     let config = "buckets.stays.rate = '1/s'\nbuckets.b = { cron = '@yearly', max = 5, initial = 0 }";
     let sites = [Site::new(&redis, config), Site::new(&redis, config)];
-    let daemons = sites.each_ref().map(Site::run);
+    let expires = || redis.run::<i64>("PTTL refilld:bucket:{b}") > 0;
+    let owner = sites[0].run();
+    wait_until("the record", || redis.run("EXISTS refilld:bucket:{b}"));
+    let standby = sites[1].run();
     redis.wait_for_time(redis.now() + 2_100);
-    sites[0].reload(&daemons[0], "buckets.stays.rate = '1/s'");
-    wait_until("the retirement", || redis.calls_of("set") > 0);
-    wait_until("the expiry to go", || redis.run::<i64>("TTL refilld:bucket:{b}") == -1);
+    // Frozen, so that the expiry lasts long enough to be seen.
+    standby.signal(Signal::STOP);
+    sites[0].reload(&owner, "buckets.stays.rate = '1/s'");
+    wait_until("the removal", expires);
+    standby.signal(Signal::CONT);
+    wait_until("the expiry to go", || redis.run::<i64>("PTTL refilld:bucket:{b}") == -1);
 }
 
 #[test]

@@ -97,10 +97,10 @@ fn resharding_loses_no_tick_and_holds_up_only_the_moving_slot() {
 #[test]
 fn a_planned_failover_and_then_the_death_of_the_only_listed_node() {
     let mut rig = Rig::start();
-    let (heir, former) = (&rig.cluster.nodes[4], &rig.cluster.nodes[1]);
-    heir.run::<()>("CLUSTER FAILOVER");
-    wait_for_promotion(heir, &rig.fast[1]);
-    rig.meters[1].assert_recovers(heir, "Cluster, planned failover");
+    let (successor, former) = (&rig.cluster.nodes[4], &rig.cluster.nodes[1]);
+    successor.run::<()>("CLUSTER FAILOVER");
+    wait_for_promotion(successor, &rig.fast[1]);
+    rig.meters[1].assert_recovers(successor, "Cluster, planned failover");
     wait_for_replica(former);
     let (address, nodes) = (format!(":{}@", former.port), |node: &Redis| node.run::<String>("CLUSTER NODES"));
     let demoted = |node| nodes(node).lines().any(|line| line.contains(&address) && line.contains("slave"));

@@ -140,9 +140,6 @@ fn a_take_on_an_empty_list_whose_slot_is_moving_says_to_try_again() {
         call.query::<(i64,)>(&mut node.connect()).err()
     });
     let errors: Vec<_> = errors.map(|error| error.to_string()).collect();
-    assert!(
-        errors.len() == 2 && errors.iter().all(|error| !error.contains("no daemon manages")),
-        "{errors:?}"
-    );
+    assert!(errors.len() == 2 && errors.iter().all(|error| !error.contains("daemon manages")), "{errors:?}");
     assert!(errors[1].to_lowercase().contains("again"), "{errors:?}");
 }

@@ -68,7 +68,10 @@ fn top(site: &Site) {
     let mut command = Command::new("script");
     command.args(["-qfc", "stty rows 30 cols 120; exec \"$PROGRAM\" top", "/dev/null"]);
     command.env("PROGRAM", env!("CARGO_BIN_EXE_refilld")).env("SHELL", "/bin/sh").env("TERM", "xterm");
-    command.env("REFILLD_CONFIG", site.path()).env_remove("REFILLD_REDIS_URL");
+    command
+        .env("REFILLD_CONFIG", site.path())
+        .env_remove("REFILLD_REDIS_URL")
+        .env_remove("REFILLD_LOCAL_URL");
     let top = Process::spawn(&mut command, site.folder.path().join("top.log"));
     wait_until("top to draw", || {
         ["slow", "fast", "crawl:d", "ok"].iter().all(|word| top.log().contains(word))

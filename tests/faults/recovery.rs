@@ -116,15 +116,15 @@ fn client_kill() {
 #[test]
 fn roles_swapped_behind_one_address() {
     let mut rig = Rig::on(Redis::with(&["--repl-diskless-sync-delay", "0"]));
-    let heir = Redis::with(&["--replicaof", "127.0.0.1", &rig.redis.port.to_string()]);
-    wait_for_replica(&heir);
-    heir.run::<()>("REPLICAOF NO ONE");
+    let successor = Redis::with(&["--replicaof", "127.0.0.1", &rig.redis.port.to_string()]);
+    wait_for_replica(&successor);
+    successor.run::<()>("REPLICAOF NO ONE");
     // The daemon's connections stay open, to what is now a replica.
-    rig.redis.run::<()>(&format!("REPLICAOF 127.0.0.1 {}", heir.port));
+    rig.redis.run::<()>(&format!("REPLICAOF 127.0.0.1 {}", successor.port));
     rig.suffer();
     rig.assert_unavailable("add slow 1", "");
-    rig.proxy.point_at(heir.port);
-    let _demoted = std::mem::replace(&mut rig.redis, heir);
+    rig.proxy.point_at(successor.port);
+    let _demoted = std::mem::replace(&mut rig.redis, successor);
     rig.assert_recovers("READONLY");
 }
 

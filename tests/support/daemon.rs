@@ -69,6 +69,7 @@ impl Site {
         let mut command = Command::new(env!("CARGO_BIN_EXE_refilld"));
         for inherited in [
             "REFILLD_REDIS_URL",
+            "REFILLD_LOCAL_URL",
             "REFILLD_LOG",
             "REFILLD_LOG_FORMAT",
             "NOTIFY_SOCKET",
