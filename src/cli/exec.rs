@@ -69,7 +69,7 @@ async fn supervise(child: &mut Child, signals: &mut Signals) -> io::Result<ExitS
         tokio::select! {
             status = child.wait() => return status,
             Some(info) = signals.next() => {
-                // What the kernel sends for a key, the command has had too. A process's code is 0 or less.
+                // The terminal sends Ctrl-C and Ctrl-\ to the command too. A signal from `kill` has a code of 0 or less.
                 let signal = info.si_signo;
                 let is_from_keyboard = matches!(signal, SIGINT | SIGQUIT) && info.si_code > 0;
                 if let Some((pid, signal)) = pid.zip(Signal::from_named_raw(signal)).filter(|_| !is_from_keyboard) {

@@ -12,7 +12,7 @@ use jiff::tz::TimeZone;
 use super::bucket::{BucketChecker, Shared};
 use super::includes::{Include, Watchlist, is_plain_path};
 use super::model::{Bucket, Config, Family};
-use super::overlap::Claims;
+use super::overlap::Overlaps;
 use super::problem::{Place, Problems};
 use super::read::{At, Field, Read, Reader};
 use super::redis::endpoint::Endpoint;
@@ -50,7 +50,7 @@ struct Loader {
     zones: BTreeMap<String, TimeZone>,
     watchlist: Watchlist,
     shared: Shared,
-    claims: Claims,
+    overlaps: Overlaps,
 }
 
 impl Loader {
@@ -74,14 +74,14 @@ impl Loader {
         let patterns = std::mem::take(&mut file.include).take().map_or_else(Vec::new, |many| many.0);
         let included: Vec<_> =
             patterns.iter().flat_map(|pattern| self.expand(pattern, folder, &mut reader)).collect();
-        self.gather(file, &mut reader, &mut config);
+        self.add(file, &mut reader, &mut config);
 
         let identity = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
         let mut seen = HashSet::from([identity(&source.path)]);
         for path in included.iter().filter(|path| seen.insert(identity(path))) {
             // Opening a FIFO would wait for a writer.
             if path.metadata().is_ok_and(|meta| !meta.is_file()) {
-                problems.add(whole(path), "only a regular file can be included");
+                problems.add(whole_file(path), "only a regular file can be included");
                 continue;
             }
             let Some((file, mut reader)) = self.open(path, problems) else { continue };
@@ -91,13 +91,13 @@ impl Loader {
                     "an included file holds only buckets and limits; move this to the main file",
                 );
             }
-            self.gather(file, &mut reader, &mut config);
+            self.add(file, &mut reader, &mut config);
         }
 
-        self.claims.check_sets(problems);
+        self.overlaps.check_sets(problems);
         if problems.is_empty() && config.buckets.len() + config.families.len() + config.limits.len() == 0 {
             let example = "add a bucket, such as `[buckets.api]` with `rate = \"50/s\"`";
-            problems.add(whole(&source.path), format!("there is nothing to serve; {example}"));
+            problems.add(whole_file(&source.path), format!("there is nothing to serve; {example}"));
         }
         self.zones.values().for_each(|named| self.digest.update(&zone::rules(named)));
         config.digest = self.digest.digest().to_string()[..12].into();
@@ -105,9 +105,9 @@ impl Loader {
     }
 
     fn open<'p>(&mut self, path: &Path, problems: &'p mut Problems) -> Option<(File, Reader<'p>)> {
-        let bytes = self.read(path).map_err(|why| problems.add(whole(path), why)).ok()?;
+        let bytes = self.read(path).map_err(|why| problems.add(whole_file(path), why)).ok()?;
         let (text, _, garbled) = encoding_rs::UTF_8.decode(&bytes);
-        syntax::check_size(&text).map_err(|why| problems.add(whole(path), why)).ok()?;
+        syntax::check_size(&text).map_err(|why| problems.add(whole_file(path), why)).ok()?;
         let mut reader = Reader::new(path.into(), &text, problems);
         if garbled {
             let at = text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0);
@@ -148,15 +148,15 @@ impl Loader {
         })
     }
 
-    fn gather(&mut self, file: File, reader: &mut Reader<'_>, config: &mut Config) {
+    fn add(&mut self, file: File, reader: &mut Reader<'_>, config: &mut Config) {
         for (name, table) in file.buckets.take().into_iter().flat_map(|named| named.0) {
             let place = reader.place(name.at);
-            let is_free = self.claims.name(&name.value, place.clone(), reader.problems);
+            let is_free = self.overlaps.name(&name.value, place.clone(), reader.problems);
             let Some(table) = table else { continue };
             let mut checker = BucketChecker { reader, shared: &mut self.shared, redis: &config.redis };
             let plan = checker.plan(name.at, &table);
             let Some((key, members)) = checker.lists(&name, &table).filter(|_| is_free) else { continue };
-            self.claims.bucket(&key, members.as_ref(), place, reader.problems);
+            self.overlaps.bucket(&key, members.as_ref(), place, reader.problems);
             match (plan.map(|plan| Arc::new(Bucket { name: name.value, key, plan })), members) {
                 (Some(bucket), Some(members)) => config.families.push(Family { bucket, members }),
                 (bucket, _) => config.buckets.extend(bucket),
@@ -164,9 +164,9 @@ impl Loader {
         }
         for (name, table) in file.limits.take().into_iter().flat_map(|named| named.0) {
             let place = reader.place(name.at);
-            self.claims.name(&name.value, place.clone(), reader.problems);
+            self.overlaps.name(&name.value, place.clone(), reader.problems);
             let limit = table.and_then(|table| limit::check(name, &table, reader));
-            self.claims.limit(
+            self.overlaps.limit(
                 limit.as_ref().map_or(0, |limit| limit.overrides.len()),
                 place,
                 reader.problems,
@@ -189,7 +189,7 @@ impl Source {
     }
 }
 
-fn whole(path: &Path) -> Place {
+fn whole_file(path: &Path) -> Place {
     Place { file: path.into(), line: 0 }
 }
 

@@ -12,7 +12,7 @@ const MOST_LIMITS: usize = 1_000;
 const MOST_OVERRIDES: usize = 10_000;
 
 #[derive(Default)]
-pub(super) struct Claims {
+pub(super) struct Overlaps {
     names: HashMap<String, Place>,
     lists: HashMap<Arc<str>, Place>,
     stems: BTreeMap<Arc<str>, Place>,
@@ -22,7 +22,7 @@ pub(super) struct Claims {
     limits: usize,
 }
 
-impl Claims {
+impl Overlaps {
     /// Says whether the name is free. Buckets and limits share their names, since commands take either.
     pub fn name(&mut self, name: &str, place: Place, problems: &mut Problems) -> bool {
         let Some(first) = self.names.insert(name.into(), place.clone()) else { return true };

@@ -19,8 +19,8 @@ use crate::text::printable;
 
 /// How often a set is scanned where Redis reports no changes.
 const POLL: Duration = Duration::from_secs(1);
-/// Where it does report them, how often the connection is proved.
-const PROOF: Duration = Duration::from_secs(3);
+/// Where it does report them, how often to check that the connection is alive.
+const KEEPALIVE: Duration = Duration::from_secs(3);
 const LEAST_REST: Duration = Duration::from_millis(200);
 /// A scan costs Redis about a microsecond a member, so this keeps a busy set under a tenth of a core.
 const REST_PER_MEMBER: Duration = Duration::from_micros(15);
@@ -104,7 +104,7 @@ impl Follower {
                         info!("{bucket}: the set of members can be read again");
                     }
                     if tracked {
-                        _ = timeout(PROOF, self.touched.wake.notified()).await;
+                        _ = timeout(KEEPALIVE, self.touched.wake.notified()).await;
                     }
                 }
                 Err(cause) => {
@@ -127,7 +127,7 @@ impl Follower {
         let tracked = self.client.tracks(&self.set).await?;
         let touched = self.touched.flag.swap(false, Relaxed);
         if tracked {
-            // Reading the size proves the connection, and keeps the set tracked.
+            // Reading the size checks the connection, and keeps the set tracked.
             let size = self.client.query(&self.set, redis::cmd("SCARD").arg(&self.set)).await?;
             if std::mem::replace(&mut self.size, size) == size && !touched {
                 return Ok(true);

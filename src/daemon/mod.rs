@@ -9,7 +9,6 @@ mod control;
 mod engine;
 mod follow;
 mod health;
-mod limits;
 mod link;
 mod lists;
 mod primaries;

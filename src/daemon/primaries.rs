@@ -30,7 +30,7 @@ const CLUSTER_POLL: Duration = Duration::from_secs(5);
 const LEAST_BETWEEN_POLLS: Duration = Duration::from_millis(50);
 const MOST_REPORTS: usize = 2_000;
 /// A connection that has lasted this long has had its commits taken, if it had any.
-const PROBATION: Micros = 400_000;
+const STABLE_AFTER: Micros = 400_000;
 
 pub struct Primaries {
     pub settings: RedisSettings,
@@ -78,14 +78,14 @@ impl Primaries {
         }
     }
 
-    /// Waits for events. Many come at a time, or a reply would queue behind touches that get a turn each.
+    /// Waits for events. They come in batches, so that a flood of touched keys does not delay a reply.
     pub async fn next_events(&mut self) -> Vec<Event> {
         let mut reports = Vec::new();
         tokio::select! {
             _ = self.reports.recv_many(&mut reports, MOST_REPORTS) => {
-                reports.into_iter().filter_map(|(node, report)| self.hear(node, report)).collect()
+                reports.into_iter().filter_map(|(node, report)| self.event_of(node, report)).collect()
             }
-            Some(topology) = self.topologies.recv() => self.follow(topology).into_iter().collect(),
+            Some(topology) = self.topologies.recv() => self.apply_topology(topology).into_iter().collect(),
         }
     }
 
@@ -115,7 +115,7 @@ impl Primaries {
     }
 
     /// `None` if the report is of a primary that has since gone.
-    fn hear(&mut self, node: NodeId, report: Report) -> Option<Event> {
+    fn event_of(&mut self, node: NodeId, report: Report) -> Option<Event> {
         let Primary { address, jobs, health, .. } = self.all.get_mut(&node)?;
         Some(match report {
             Report::Up { jobs: sender, can_watch, sample } => {
@@ -130,7 +130,7 @@ impl Primaries {
             }
             Report::Replied { replies, sent, received } => {
                 // A server may take heartbeats and refuse commits, and must not pass for mended at each retry.
-                let has_lasted = jobs.as_ref().is_some_and(|(_, since)| received - since > PROBATION);
+                let has_lasted = jobs.as_ref().is_some_and(|(_, since)| received - since > STABLE_AFTER);
                 let is_first = matches!(health, Health::Unknown)
                     && replies.iter().flatten().any(|reply| matches!(reply.body, Body::Heartbeats(_)));
                 if has_lasted || is_first || replies.iter().flatten().any(has_committed) {
@@ -144,7 +144,7 @@ impl Primaries {
     }
 
     /// Links to new primaries, and drops former ones.
-    fn follow(&mut self, topology: Result<Topology, Error>) -> Option<Event> {
+    fn apply_topology(&mut self, topology: Result<Topology, Error>) -> Option<Event> {
         let asked = if self.settings.is_cluster() { "the Cluster" } else { "the Sentinel group" };
         let topology = topology.map_err(|error| self.discovery_health.fail(asked, error)).ok()?;
         if !matches!(self.settings.deployment, Deployment::Single(_)) {

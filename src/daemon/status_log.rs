@@ -1,4 +1,4 @@
-//! The refill loop's running account of itself. It turns many small events into a few changes of state.
+//! Turns the scheduler's notices into log lines, metrics and the status that systemd shows.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -28,7 +28,8 @@ pub struct StatusLog {
     warned: HashSet<String>,
     outranked: usize,
     disagreeing: bool,
-    latest: i64,
+    /// Since the last review, in microseconds.
+    worst_lateness: i64,
     behind: bool,
     /// The reviews in a row that contradict `behind`.
     streak: u32,
@@ -45,7 +46,7 @@ impl StatusLog {
             warned: HashSet::new(),
             outranked: 0,
             disagreeing: false,
-            latest: 0,
+            worst_lateness: 0,
             behind: false,
             streak: 0,
         }
@@ -55,7 +56,7 @@ impl StatusLog {
         match notice {
             Notice::Lateness(micros) => {
                 self.lateness.observe(micros.max(0) as f64 / 1e6);
-                self.latest = self.latest.max(micros);
+                self.worst_lateness = self.worst_lateness.max(micros);
             }
             Notice::Time(now) => self.metrics.set_redis_time(now),
             Notice::Restored => self.restored += 1,
@@ -122,13 +123,16 @@ impl StatusLog {
             (true, 0) => info!("this daemon's definitions are in force again"),
             _ => {}
         }
-        let latest = std::mem::take(&mut self.latest);
-        self.streak = if (latest > LATE) == self.behind { 0 } else { self.streak + 1 };
+        let worst_lateness = std::mem::take(&mut self.worst_lateness);
+        self.streak = if (worst_lateness > LATE) == self.behind { 0 } else { self.streak + 1 };
         if self.streak == PERSISTENCE {
             (self.behind, self.streak) = (!self.behind, 0);
             match self.behind {
                 true => {
-                    warn!("refills run {} late: Redis or this host cannot keep up", duration(latest / 1_000))
+                    warn!(
+                        "refills run {} late: Redis or this host cannot keep up",
+                        duration(worst_lateness / 1_000)
+                    )
                 }
                 false => info!("refills are on time again"),
             }

@@ -118,7 +118,7 @@ impl Client {
         let (mut connection, _) = self.connection(address).await?;
         connection.patience = connection.patience.saturating_add(request.blocks);
         let result = match request.script {
-            _ if asking => ask(&connection, request).await,
+            _ if asking => send_asking(&connection, request).await,
             Some(script) => connection.eval(script, request.command).await,
             None => connection.query(request.command).await,
         };
@@ -127,9 +127,9 @@ impl Client {
         }
         if result.as_ref().is_err_and(Error::is_outage) {
             self.connections.lock().unwrap_or_else(PoisonError::into_inner).remove(&address.to_string());
-            self.lose_track();
+            self.report_tracking_lost();
         }
-        result.map_err(|error| at(address, error))
+        result.map_err(|error| with_address(address, error))
     }
 
     /// Sends a command that has no key to one server.
@@ -150,7 +150,7 @@ impl Client {
                 let topology = routing.discovery.topology().await.map(Arc::new);
                 self.misrouted.store(topology.is_err(), Relaxed);
                 if stale.is_some_and(|(old, _)| old != topology) {
-                    self.lose_track();
+                    self.report_tracking_lost();
                 }
                 routing.latest.insert((topology, Instant::now())).0.clone()
             }
@@ -177,7 +177,7 @@ impl Client {
         };
         opening.await.map_err(|(error, _)| {
             self.misrouted.store(true, Relaxed);
-            at(address, error)
+            with_address(address, error)
         })
     }
 
@@ -196,7 +196,7 @@ impl Client {
         opening.boxed().shared()
     }
 
-    fn lose_track(&self) {
+    fn report_tracking_lost(&self) {
         if let Some(on_touch) = &self.on_touch {
             on_touch(Touch::Everything);
         }
@@ -204,7 +204,7 @@ impl Client {
 }
 
 /// Runs a command on the node that a slot is moving to. `ASKING` covers only the next command.
-async fn ask<T: FromRedisValue>(connection: &Connection, request: Request<'_>) -> Result<T, Error> {
+async fn send_asking<T: FromRedisValue>(connection: &Connection, request: Request<'_>) -> Result<T, Error> {
     let mut pipeline = redis::pipe();
     if let Some(script) = request.script {
         pipeline.add_command(script.load());
@@ -221,7 +221,7 @@ fn redirect(error: &Error, from: &ConnectionAddr) -> Option<ConnectionAddr> {
     Some(peer_address(from, host, port.parse().ok()?))
 }
 
-fn at(address: &ConnectionAddr, error: Error) -> Error {
+fn with_address(address: &ConnectionAddr, error: Error) -> Error {
     match error {
         Error::Unreachable(why) => Error::Unreachable(format!("{address}: {why}")),
         error => error,

@@ -25,15 +25,16 @@ pub struct Outcome {
 impl Service {
     /// The operation is sent once, whatever becomes of its reply.
     pub async fn operate(&self, list: &List, operation: Operation) -> Result<Outcome> {
-        match self.catch_up(list).await {
-            // Whatever lowers grants must work on a server that takes no refills.
-            Err(error) if error.downcast_ref().is_some_and(Error::is_out_of_memory) && operation.lowers() => {
-            }
-            result => result?,
+        // Whatever lowers grants must work on a server that takes no refills.
+        if let Err(error) = self.catch_up(list).await
+            && !(operation.lowers() && error.downcast_ref().is_some_and(Error::is_out_of_memory))
+        {
+            return Err(error);
         }
         let (added, level, resumes, mut more) = self.send_operation(list, operation).await?;
+        // One call pushes only so many tokens.
         while more {
-            more = self.send_operation(list, Operation::Add(0)).await?.3;
+            (.., more) = self.send_operation(list, Operation::Add(0)).await?;
         }
         Ok(Outcome { added, level, resumes: (resumes > 0).then_some(resumes) })
     }

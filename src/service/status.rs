@@ -63,7 +63,7 @@ fn status(list: &List, found: &Found, now: Millis) -> Option<Status> {
             Span::Resets(_) => format!("{} until its reset", grouped(quota.limit)),
         },
     });
-    // A take that no commit has seen yet came at an unknown time, so the time since counts only if there is none.
+    // The state is known to have lasted since the last commit only if nothing was taken meanwhile.
     let elapsed = if state.taken_at < now { now - state.cursor } else { 0 };
     let empty =
         pace::empty_share(f32::from(state.empty) / 100.0, state.is_empty(plan.slots.is_some()), elapsed);

@@ -68,20 +68,22 @@ impl Ticket<'_> {
         // A connection of its own, or a release would have to wait for the BRPOP to end.
         let blocking = Client::new(&self.service.config.redis, None);
         let (started, mut asked) = (Instant::now(), Ok(self.ask().await?));
-        let mut last_known = started;
+        let mut last_managed = started;
         loop {
-            let left = if wait == NEVER { NEVER } else { wait - started.elapsed().as_millis() as Millis };
+            let left = wait - started.elapsed().as_millis() as Millis;
             match &asked {
                 Ok(true) => return asked,
                 _ if left <= 0 => return asked,
                 Ok(false) if self.sleep_until_woken(&blocking, left).await.is_ok() => {
-                    last_known = Instant::now()
+                    last_managed = Instant::now()
                 }
-                Err(error) if is_unmanaged(error) && last_known.elapsed() < RECOVERY => pause(left).await,
-                Err(error) if !is_passing(error) => return asked,
+                Err(error) if is_unmanaged(error) && last_managed.elapsed() < RECOVERY => {
+                    wait_to_retry(left).await
+                }
+                Err(error) if !is_transient(error) => return asked,
                 _ => {
-                    last_known = Instant::now();
-                    pause(left).await;
+                    last_managed = Instant::now();
+                    wait_to_retry(left).await;
                 }
             }
             asked = self.ask().await;
@@ -90,10 +92,10 @@ impl Ticket<'_> {
 
     async fn sleep_until_woken(&self, client: &Client, left: Millis) -> Result<redis::Value, Error> {
         // Redis rounds a timeout down, and 0 means for ever.
-        let nap = left.min(ASK_AGAIN) + 1;
-        let command = redis::cmd("BRPOP").arg(&self.name).arg(nap as f64 / 1e3).take();
+        let timeout = left.min(ASK_AGAIN) + 1;
+        let command = redis::cmd("BRPOP").arg(&self.name).arg(timeout as f64 / 1e3).take();
         client
-            .send(Request { key: &self.name, command: &command, script: None, blocks: to_duration(nap) })
+            .send(Request { key: &self.name, command: &command, script: None, blocks: to_duration(timeout) })
             .await
     }
 
@@ -112,18 +114,20 @@ impl Ticket<'_> {
         let (call, started) = (script.call(1).arg(&self.name).arg(used).take(), Instant::now());
         loop {
             match self.service.call(self.list, &script, &call).await {
-                Err(error) if is_passing(&error) && started.elapsed() < RECOVERY => pause(NEVER).await,
+                Err(error) if is_transient(&error) && started.elapsed() < RECOVERY => {
+                    wait_to_retry(NEVER).await
+                }
                 ended => return ended,
             }
         }
     }
 }
 
-async fn pause(left: Millis) {
+async fn wait_to_retry(left: Millis) {
     sleep(to_duration(left.min(AFTER_OUTAGE))).await;
 }
 
-fn is_passing(error: &anyhow::Error) -> bool {
+fn is_transient(error: &anyhow::Error) -> bool {
     error.downcast_ref::<Error>().is_some_and(|error| error.is_outage() && !error.needs_a_person())
 }
 

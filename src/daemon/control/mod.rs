@@ -1,6 +1,7 @@
 //! The control thread: everything that could take long enough to delay a refill.
 
 mod evictions;
+mod refusals;
 
 use std::sync::Arc;
 
@@ -11,7 +12,6 @@ use tracing::{error, info};
 
 use super::change::{Change, Setup};
 use super::follow::{Followers, ScanStep};
-use super::limits;
 use super::lists::ListTable;
 use super::reload::{self, Watch};
 use crate::config::{self, Config, Source};
@@ -36,13 +36,13 @@ pub struct Start {
 struct Control {
     lists: ListTable,
     followers: Followers,
-    limits: JoinSet<()>,
+    refusals: JoinSet<()>,
     evictions: JoinSet<()>,
     server: Option<Server>,
     metrics: Arc<Metrics>,
     changes: mpsc::Sender<Change>,
     /// Why the files were last refused, so that it is logged once.
-    refusal: Option<String>,
+    reload_error: Option<String>,
 }
 
 impl Start {
@@ -59,13 +59,13 @@ impl Start {
         let (lists, edits) = ListTable::new(config, &metrics);
         let mut control = Control {
             followers: Followers::start(lists.config()),
-            limits: limits::start(lists.config(), &metrics),
+            refusals: refusals::start(lists.config(), &metrics),
             evictions: evictions::start(&lists.config().redis),
             lists,
             server,
             metrics,
             changes,
-            refusal: None,
+            reload_error: None,
         };
         control.announce(edits).await?;
         systemd::ready();
@@ -112,15 +112,15 @@ impl Control {
             Ok(config) => Arc::new(config),
             Err(cause) => {
                 let cause = format!("{cause:#}");
-                if asked || self.refusal.as_ref() != Some(&cause) {
+                if asked || self.reload_error.as_ref() != Some(&cause) {
                     cause.lines().for_each(|line| error!("reload refused, nothing changed: {line}"));
                 }
-                self.refusal = Some(cause);
+                self.reload_error = Some(cause);
                 self.metrics.set_reload_good(false);
                 return Ok(());
             }
         };
-        let was_refused = self.refusal.take().is_some();
+        let was_refused = self.reload_error.take().is_some();
         self.metrics.set_reload_good(true);
         if config.digest == self.lists.config().digest {
             if asked || was_refused {
@@ -133,7 +133,7 @@ impl Control {
             self.evictions = evictions::start(&config.redis);
         }
         self.followers = Followers::start(&config);
-        self.limits = limits::start(&config, &self.metrics);
+        self.refusals = refusals::start(&config, &self.metrics);
         let edits = self.lists.reconfigure(config, &self.metrics);
         self.announce(edits).await
     }

@@ -1,4 +1,4 @@
-//! The control thread's work for per-key limits: reading their refusals for the metrics.
+//! Reads the refusals of per-key limits from Redis when the metrics are scraped.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};

@@ -10,7 +10,7 @@ use crate::redis::connect::Connection;
 use crate::redis::{Error, Remedy};
 
 /// How long to leave a server alone that has refused the library.
-const REFUSAL_STANDS: Duration = Duration::from_secs(30);
+const RETRY_AFTER_REFUSAL: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub(super) struct Functions {
@@ -19,12 +19,12 @@ pub(super) struct Functions {
     loaded: Option<String>,
     /// Another database has the same prefix. Each library that is loaded must know that from its first call.
     is_shared: bool,
-    verdict: Verdict,
+    state: LibraryState,
 }
 
 /// See `version` in `lua/limit/store/library.lua`.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
-enum Verdict {
+enum LibraryState {
     Current,
     #[default]
     Replace,
@@ -34,7 +34,7 @@ enum Verdict {
 
 impl Functions {
     pub fn is_due(&self) -> bool {
-        self.refused.as_ref().is_none_or(|(at, _)| at.elapsed() >= REFUSAL_STANDS)
+        self.refused.as_ref().is_none_or(|(at, _)| at.elapsed() >= RETRY_AFTER_REFUSAL)
     }
 
     /// Whether all is as [`Functions::install`] left it.
@@ -46,8 +46,8 @@ impl Functions {
             };
         }
         // Another library may be that of a newer daemon of this database, which only `install` can tell.
-        let former = (self.verdict != Verdict::Taken).then_some("*");
-        Ok(self.ask(library, connection, former).await? == self.verdict)
+        let former = (self.state != LibraryState::Taken).then_some("*");
+        Ok(self.read_state(library, connection, former).await? == self.state)
     }
 
     /// `former` is the digest of the last library that came from this database.
@@ -84,46 +84,46 @@ impl Functions {
         connection: &Connection,
         former: Option<&str>,
     ) -> Result<(), Error> {
-        let mut verdict = self.ask(library, connection, former).await?;
-        if verdict == Verdict::Replace {
+        let mut state = self.read_state(library, connection, former).await?;
+        if state == LibraryState::Replace {
             let source = library.functions(self.is_shared);
             connection.query::<()>(redis::cmd("FUNCTION").arg("LOAD").arg("REPLACE").arg(source)).await?;
-            verdict = self.ask(library, connection, former).await?;
+            state = self.read_state(library, connection, former).await?;
         }
-        if verdict == Verdict::Current {
+        if state == LibraryState::Current {
             self.loaded = Some(library.digest.clone());
-        } else if verdict == Verdict::Taken && self.verdict != Verdict::Taken {
+        } else if state == LibraryState::Taken && self.state != LibraryState::Taken {
             error!(
                 "not installing the functions: a daemon of another database has the prefix {:?}, and all \
                 databases share their functions; give each config its own `prefix`",
                 library.keys.prefix()
             );
         }
-        self.verdict = verdict;
+        self.state = state;
         Ok(())
     }
 
-    async fn ask(
+    async fn read_state(
         &mut self,
         library: &Library,
         connection: &Connection,
         former: Option<&str>,
-    ) -> Result<Verdict, Error> {
+    ) -> Result<LibraryState, Error> {
         let mut call = redis::cmd("FCALL");
         call.arg(format!("{}_version", library.keys.prefix())).arg(0).arg(&library.digest);
         let reply = match connection.query::<Value>(call.arg(&self.loaded).arg(former)).await {
             Ok(reply) => <(String, bool)>::from_redis_value(reply).ok(),
-            // If it may not ask, the library would be loaded again at every call.
+            // Taking a forbidden FCALL for "no library" would load the library again at every call.
             Err(error) if error.is_outage() || error.remedy() == Remedy::Isolate => return Err(error),
             Err(_) => None,
         };
         // With no library, or one of an earlier refilld, there is no such reply.
-        let (verdict, is_shared) = reply.unwrap_or_default();
+        let (state, is_shared) = reply.unwrap_or_default();
         self.is_shared |= is_shared;
-        Ok(match verdict.as_str() {
-            "current" => Verdict::Current,
-            "taken" => Verdict::Taken,
-            _ => Verdict::Replace,
+        Ok(match state.as_str() {
+            "current" => LibraryState::Current,
+            "taken" => LibraryState::Taken,
+            _ => LibraryState::Replace,
         })
     }
 }

@@ -57,7 +57,7 @@ impl Installer {
         connection: &Connection,
         publish: bool,
     ) -> Result<(), Error> {
-        // It is put back only on success, so a call that is cut short leads to a whole one.
+        // It is put back only on success, so after a call that is cut short, the next installs everything.
         let installed = self.installed.take().filter(|installed| {
             let is_settled = self.failing.is_empty() && installed.terms.store() == Store::Hash;
             (installed.digest == library.digest && installed.publish == publish)

@@ -47,7 +47,7 @@ impl Service {
     pub async fn subject_status(&self, limit: &Limit, subject: &str) -> Result<SubjectStatus, Error> {
         let key = self.config.redis.keys.subject(&limit.name, subject);
         let limit = Limit { shadow: false, ..for_one(limit, subject) };
-        // Of a key that holds something else, the script says what is wrong.
+        // An error of GET is ignored, since the script below explains a key that holds something else.
         let json = self.client.query::<Option<Vec<u8>>>(&key, redis::cmd("GET").arg(&key)).await;
         let json = json.or_else(|error| if error.is_outage() { Err(error) } else { Ok(None) })?;
         let stored: Stored = json.and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default();

@@ -101,7 +101,7 @@ impl Metrics {
         dropped.inc_by(logs::dropped_lines());
         registry.register(Box::new(dropped))?;
         for (name, help, flag) in [
-            // A hung loop leaves its last word on Redis standing, which would silence every alert.
+            // Not `redis_up` alone: a hung loop would leave it at 1, and silence every alert.
             ("refilld_redis_up", "1 if every primary takes refills.", self.is_ready()),
             (
                 "refilld_last_reload_successful",
