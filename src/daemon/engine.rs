@@ -3,13 +3,15 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use async_io::Timer;
 use tokio::sync::mpsc;
-use tokio::time::{MissedTickBehavior, interval, sleep_until, timeout};
+use tokio::time::{MissedTickBehavior, interval, timeout};
 
 use super::change::{Change, Setup};
 use super::link::{Job, host_time, instant_of};
 use super::primaries::Primaries;
 use super::status_log::StatusLog;
+use crate::rule::Micros;
 use crate::scheduler::{Action, Event, Routes, Scheduler};
 use crate::telemetry::metrics::Metrics;
 
@@ -21,6 +23,10 @@ pub struct Engine {
     scheduler: Scheduler,
     primaries: Primaries,
     status_log: StatusLog,
+    /// Unlike tokio's timers, it does not round up to a millisecond.
+    timer: Timer,
+    /// What it is set to, until it fires.
+    deadline: Option<Micros>,
 }
 
 impl Engine {
@@ -32,6 +38,8 @@ impl Engine {
             scheduler: Scheduler::new(setup.redis.keys.clone(), name, id, setup.digest),
             primaries: Primaries::new(setup.redis, setup.library),
             status_log: StatusLog::new(metrics),
+            timer: Timer::never(),
+            deadline: None,
         }
     }
 
@@ -74,12 +82,17 @@ impl Engine {
     }
 
     async fn next_events(&mut self) -> Vec<Event> {
-        let soon = host_time() + 60_000_000;
-        let deadline = instant_of(self.scheduler.deadline().map_or(soon, |deadline| deadline.min(soon)));
+        let deadline = self.scheduler.deadline();
+        if std::mem::replace(&mut self.deadline, deadline) != deadline {
+            self.timer = deadline.map_or_else(Timer::never, |deadline| Timer::at(instant_of(deadline)));
+        }
         tokio::select! {
             biased;
             events = self.primaries.next_events() => events,
-            () = sleep_until(deadline.into()) => vec![Event::Deadline],
+            _ = &mut self.timer => {
+                self.deadline = None;
+                vec![Event::Deadline]
+            }
         }
     }
 
