@@ -1,6 +1,7 @@
 //! The deadlines of one server's buckets.
 
-use std::collections::BTreeSet;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::rule::{Millis, Plan, SECOND};
 
@@ -28,29 +29,38 @@ impl Lane {
 
 #[derive(Default)]
 pub struct Queue {
-    lanes: [BTreeSet<(Millis, Id)>; 3],
+    /// Most deadlines are shared by many buckets. No set is empty.
+    lanes: [BTreeMap<Millis, BTreeSet<Id>>; 3],
     turn: usize,
 }
 
 impl Queue {
     pub fn insert(&mut self, lane: Lane, at: Millis, id: Id) {
-        self.lanes[lane as usize].insert((at, id));
+        self.lanes[lane as usize].entry(at).or_default().insert(id);
     }
 
     pub fn remove(&mut self, lane: Lane, at: Millis, id: Id) {
-        self.lanes[lane as usize].remove(&(at, id));
+        if let Entry::Occupied(mut ids) = self.lanes[lane as usize].entry(at)
+            && ids.get_mut().remove(&id)
+            && ids.get().is_empty()
+        {
+            ids.remove();
+        }
     }
 
     pub fn first(&self) -> Option<Millis> {
-        self.lanes.iter().filter_map(|lane| lane.first()).map(|&(at, _)| at).min()
+        self.lanes.iter().filter_map(|lane| lane.keys().next()).min().copied()
     }
 
     pub fn pop_due(&mut self, now: Millis) -> Option<Id> {
         (0..self.lanes.len()).find_map(|_| {
             self.turn = (self.turn + 1) % self.lanes.len();
-            let lane = &mut self.lanes[self.turn];
-            lane.first().filter(|&&(at, _)| at <= now)?;
-            lane.pop_first().map(|(_, id)| id)
+            let mut ids = self.lanes[self.turn].first_entry().filter(|ids| *ids.key() <= now)?;
+            let id = ids.get_mut().pop_first();
+            if ids.get().is_empty() {
+                ids.remove();
+            }
+            id
         })
     }
 }
