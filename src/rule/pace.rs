@@ -85,11 +85,13 @@ fn useful_at(plan: &Plan, state: &State, now: Millis) -> Millis {
         (extras.gather, extras.blocked > 0, extras.sync_until, extras.offered)
     });
     let (wanted, room) = (plan.max.max(gather), state.room());
+    // A ticket that gathers needs no commit for each tick on the way, if late ticks have room for all that it lacks.
+    let (lacks, spare) = (gather - state.level, wanted.max(state.kept(plan)) - state.peak);
     let tick = match plan.gap() {
-        // A ticket that gathers needs no commit for each tick on the way.
-        Some(gap) if blocked && gather > state.level => {
-            let ticks = (gather - state.level - 1) / plan.portion().max(1);
-            plan.next_tick(now.saturating_add(ticks.saturating_mul(gap)).min(NEVER)).max(state.next_tick)
+        Some(gap) if blocked && (1..=spare).contains(&lacks) => {
+            let ticks = (lacks - 1) / plan.portion().max(1);
+            plan.next_tick(state.cursor.saturating_add(ticks.saturating_mul(gap)).min(NEVER))
+                .max(state.next_tick)
         }
         _ => state.next_tick,
     };
@@ -152,6 +154,18 @@ mod tests {
                 "{plan:?} at {level}"
             );
         }
+    }
+
+    #[test]
+    fn a_ticket_that_gathers_is_due_when_the_ticks_since_the_cursor_are_enough() {
+        let plan = every(1_000);
+        let mut gathering = State { length: 0, ..state(&plan, 1) };
+        gathering.set_extras(Extras { blocked: 1, gather: 9, ..Extras::default() });
+        for now in [NOW, 5_000] {
+            assert_eq!(after_commit(&plan, &gathering, 0, now), Next::Sleep(9_000));
+        }
+        // Late ticks fill only the room above the peak.
+        assert_eq!(after_commit(&plan, &State { peak: 9, ..gathering }, 0, NOW), Next::At(2_000));
     }
 
     #[test]

@@ -32,8 +32,7 @@ impl Refill {
     /// Credits the ticks since the cursor. Those up to `full_until` are known to have met the level that
     /// is recorded, so none of them counts as on time.
     pub fn new(plan: &Plan, state: &State, ceiling: &Ceiling, full_until: Millis, now: Millis) -> Self {
-        let catches_up = state.extras.as_ref().is_some_and(|extras| extras.catches_up > 0);
-        let kept = plan.window.as_ref().filter(|_| catches_up).map_or(0, |window| window.limit);
+        let kept = state.kept(plan);
         let carry = if ceiling.rolls { plan.portion().max(kept) } else { 0 };
         let (max, longest, tick) = (plan.max.max(kept), plan.longest(), plan.portion());
         let valid_until = now + GRACE - 1;

@@ -1,5 +1,6 @@
 //! What Redis records of a bucket.
 
+use super::plan::Plan;
 use super::time::{Micros, Millis};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -41,6 +42,7 @@ pub struct Extras {
     pub spent: i64,
     pub sync_total: i64,
     pub sync_until: Millis,
+    pub told: i64,
     pub waiting: i64,
     pub arrival: Micros,
     pub oldest: Millis,
@@ -51,6 +53,7 @@ pub struct Extras {
     pub offered: Millis,
     pub holding: i64,
     pub leases_end: Millis,
+    pub counted: Millis,
     pub lost_slots: i64,
     pub lost_until: Millis,
 }
@@ -95,6 +98,17 @@ impl State {
             [state.level, state.length, state.total, blocked, gather, offered, paused, backoff, sync_until]
         };
         terms(self) != terms(other)
+    }
+
+    /// Whether a consumer has taken tokens or changed the extras by the time of a later state.
+    pub fn is_touched_in(&self, later: &State) -> bool {
+        self.total != later.total || self.extras != later.extras
+    }
+
+    /// The level that a strict rate may reach while tickets catch up on its pace, or else 0.
+    pub fn kept(&self, plan: &Plan) -> i64 {
+        let catches_up = self.extras.as_ref().is_some_and(|extras| extras.catches_up > 0);
+        plan.window.as_ref().filter(|_| catches_up).map_or(0, |window| window.limit)
     }
 
     /// What the quotas have left.
