@@ -41,9 +41,10 @@ impl Command {
     pub(super) fn registration(&self, prefix: &str) -> String {
         let Self { name, module, context, flags, .. } = self;
         format!(
-            "do\n  local context = {context}\n  \
+            "do\n  local context, guard, command = {context}, nil, nil\n  \
             redis.register_function({{ function_name = '{prefix}_{name}', flags = {{ {flags} }}, callback = function(keys, args)\n    \
-            return require('fault').guard(require('{module}'), keys, args, context)\n  end }})\nend\n"
+            if not command then guard, command = require('fault').guard, require('{module}') end\n    \
+            return guard(command, keys, args, context)\n  end }})\nend\n"
         )
     }
 }

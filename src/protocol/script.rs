@@ -10,6 +10,8 @@ use super::keys::Keys;
 pub type Modules = &'static [(&'static str, &'static str)];
 
 const PRELUDE: &str = include_str!("lua/prelude.lua");
+/// What the prelude's `globals` gives.
+const GLOBALS: &str = "redis, cjson, cmsgpack, struct, math, string, ipairs, pcall, type, unpack";
 
 macro_rules! modules {
     ($($name:literal),*) => { &[$(($name, include_str!(concat!("lua/", $name, ".lua")))),*] };
@@ -97,9 +99,13 @@ pub(super) fn bundle(main: &str, more: Modules) -> String {
             .filter(|(name, _)| source.contains(&format!("require('{name}')")));
         unread.extend(required.filter(|module| needed.insert(*module)).map(|(_, source)| *source));
     }
-    let loaders =
-        needed.iter().map(|(name, source)| format!("loaders['{name}'] = function()\n{source}end\n"));
-    format!("{PRELUDE}{}{main}", loaders.collect::<String>())
+    // One function for them all, since a script makes each of its functions again at every call.
+    let branches: String =
+        needed.iter().map(|(name, source)| format!("if name == '{name}' then\n{source}end\n")).collect();
+    format!(
+        "{PRELUDE}do\nlocal {GLOBALS}\nrun_module = function(name)\n\
+        if not redis then {GLOBALS} = globals() end\n{branches}end\nend\n{main}"
+    )
 }
 
 /// A Lua string literal. All but letters and digits are escaped, so no text can end it early.

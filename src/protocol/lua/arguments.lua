@@ -2,7 +2,7 @@
 
 local fault = require('fault')
 
-local arguments = {}
+local arguments = { MOST_LISTS = 100 }
 
 --- How many arguments there are, leaving out a last `DETAIL`, and whether that was there.
 ---@param args string[]
@@ -27,6 +27,17 @@ function arguments.integer(text, what, least, most)
     fault.raise(("%s must be a whole number from %d to %d, not '%s'"):format(what, least, most, text:sub(1, 40)))
   end
   return value --[[@as integer]]
+end
+
+---@param names string[]
+function arguments.check_distinct(names)
+  for i = 2, #names do
+    for j = 1, i - 1 do
+      if names[i] == names[j] then
+        fault.raise("the key '" .. names[i] .. "' is named twice")
+      end
+    end
+  end
 end
 
 local LONGEST_DELAY = 31 * 86400000

@@ -13,7 +13,7 @@ clock.GRACE = 1000
 function clock.now()
   local time = redis.call('TIME')
   local micros = time[1] * 1000000 + time[2]
-  return math.floor(micros / 1000), micros
+  return (micros - micros % 1000) / 1000, micros
 end
 
 return clock

@@ -9,9 +9,12 @@ end
 
 --- Runs a consumer's command, and answers a fault with a plain error instead of a stack trace.
 ---@param command function
+---@param keys? string[]
+---@param args? string[]
+---@param context? any
 ---@return any reply
-function fault.guard(command, ...)
-  local ok, result = pcall(command, ...)
+function fault.guard(command, keys, args, context)
+  local ok, result = pcall(command, keys, args, context)
   if ok then
     return result
   elseif type(result) == 'table' then

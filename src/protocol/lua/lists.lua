@@ -4,18 +4,9 @@ local arguments = require('arguments')
 local bucket = require('bucket')
 local fault = require('fault')
 
-local lists = { MOST = 100 }
+local MOST = arguments.MOST_LISTS
 
----@param names string[]
-function lists.check_distinct(names)
-  local seen = {}
-  for _, name in ipairs(names) do
-    if seen[name] then
-      fault.raise("the list '" .. name .. "' is named twice")
-    end
-    seen[name] = true
-  end
-end
+local lists = {}
 
 --- Opens the lists of a command that has `each` values for every list, and then DETAIL or nothing.
 ---@param prefix string
@@ -29,10 +20,10 @@ end
 ---@return boolean detail
 function lists.open(prefix, keys, args, now, what, each, parse)
   local count, detail = arguments.split(args)
-  if #keys == 0 or #keys > lists.MOST or count ~= each * #keys then
-    fault.raise('give 1 to ' .. lists.MOST .. ' lists as keys, then ' .. what .. ' for each, then DETAIL or nothing')
+  if #keys == 0 or #keys > MOST or count ~= each * #keys then
+    fault.raise('give 1 to ' .. MOST .. ' lists as keys, then ' .. what .. ' for each, then DETAIL or nothing')
   end
-  lists.check_distinct(keys)
+  arguments.check_distinct(keys)
   local buckets = {}
   for i, list in ipairs(keys) do
     local amount = parse(args[i])

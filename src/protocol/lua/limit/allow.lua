@@ -16,6 +16,7 @@ local subject = require('limit.subject')
 ---@field open fun(root: string): Store
 
 local MOST_KEYS = 16
+local ALL = math.huge
 
 ---@param keys string[]
 ---@param context LimitContext
@@ -25,24 +26,19 @@ local function check_keys(keys, context)
   elseif #keys < 1 or #keys > MOST_KEYS then
     fault.raise('give 1 to ' .. MOST_KEYS .. " keys, each '" .. context.root .. "<limit>:<subject>'")
   end
-  for i = 2, #keys do
-    for j = 1, i - 1 do
-      if keys[i] == keys[j] then
-        fault.raise("the key '" .. keys[i] .. "' is named twice")
-      end
-    end
-  end
+  require('arguments').check_distinct(keys)
 end
 
 ---@param state Subject
 ---@param cost integer
 ---@return boolean
 local function refuses(state, cost)
-  local terms = state.terms
-  local short = state.blocked ~= nil and terms.rules.enforced > 0
-  for i = 1, terms.rules.enforced do
-    if state.num[i] < cost then
-      local size = terms.rules[i].size
+  local terms, num = state.terms, state.num
+  local rules = terms.rules
+  local short = state.blocked ~= nil and rules.enforced > 0
+  for i = 1, rules.enforced do
+    if num[i] < cost then
+      local size = rules[i].size
       if cost > size and size > 0 and not terms.shadow then
         fault.raise(('a cost of %d can never be granted: the most at once is %d'):format(cost, size))
       end
@@ -69,7 +65,7 @@ return function(keys, args, context)
   ---@type any[] it has room for one, which saves growing it
   local states = { false }
   local allowed = true
-  local needed = (form or cost < 0) and math.huge or cost
+  local needed = (form or cost < 0) and ALL or cost
   for i = 1, #keys do
     local state = subject.load(keys[i], find_terms(context, store, keys[i], plan), now, needed)
     if cost > 0 and refuses(state, cost) then

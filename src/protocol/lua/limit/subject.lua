@@ -23,8 +23,9 @@ local fault = require('fault')
 ---@field refuses? boolean
 
 local FORMAT = 2
+local ALL = math.huge
 local NO_USES = {}
-local concat, format = table.concat, string.format
+local format = string.format
 
 local subject = {}
 
@@ -57,7 +58,7 @@ local function read(raw, terms, now, needed)
   end
   local num, part, past, time = state.num, state.part, state.past, state.time
   -- A refusal that writes nothing needs only the one rule that is short.
-  for i = 1, (needed == math.huge or terms.block or state.changed) and 0 or rules.enforced do
+  for i = 1, (needed == ALL or terms.block or state.changed) and 0 or rules.enforced do
     if num[i] < needed and rules[i].kind.advance(rules[i], num[i], part[i], past[i], time, now) < needed then
       return state
     end
@@ -118,28 +119,28 @@ function subject.refund(state, amount)
 end
 
 ---@param count integer
----@return string format for `num`, `part` and `time`
-local function layout_of(count)
-  local numbers = count > 0 and ('%d,'):rep(count - 1) .. '%d' or ''
-  return '{"v":' .. FORMAT .. ',"num":[' .. numbers .. '],"part":[' .. numbers .. '],"time":%d'
+---@param text string the rules, which never have a `%`
+---@return string format for `num`, `part`, `time`, `past` and what follows
+local function layout_of(count, text)
+  local numbers, texts = ('%d,'):rep(count):sub(1, -2), ('"%s",'):rep(count):sub(1, -2)
+  return format('{"v":%d,"num":[%s],"part":[%s],"time":%%d,"rates":"%s","past":[%s]%%s', FORMAT, numbers, numbers,
+    text, texts)
 end
 
-local values = {}
+local values = { 0, 0, 0, 0, 0, 0, 0, 0 }
 
 ---@param counts Counts
 ---@param count integer
 ---@param layout string
----@param text string the rules
 ---@param more string any further fields, and the closing brace
 ---@return string
-local function encode(counts, count, layout, text, more)
-  local num, part = counts.num, counts.part
+local function encode(counts, count, layout, more)
+  local num, part, past, time_at = counts.num, counts.part, counts.past, 2 * count + 1
   for i = 1, count do
-    values[i], values[count + i] = num[i], part[i]
+    values[i], values[count + i], values[time_at + i] = num[i], part[i], past[i]
   end
-  values[2 * count + 1] = counts.time
-  local numbers = format(layout, unpack(values, 1, 2 * count + 1))
-  return numbers .. ',"rates":"' .. text .. '","past":["' .. concat(counts.past, '","') .. '"]' .. more
+  values[time_at], values[time_at + count + 1] = counts.time, more
+  return format(layout, unpack(values, 1, time_at + count + 1))
 end
 
 --- Stores the state until there is nothing left to remember.
@@ -153,11 +154,11 @@ function subject.save(key, state, now)
     ends, more = state.blocked + terms.block, format(',"blocked":%d}', state.blocked)
   end
   if kept and kept.ends > now then
-    local json = encode(kept, #kept.num, layout_of(#kept.num), kept.rates, format(',"ends":%d}', kept.ends))
+    local json = encode(kept, #kept.num, layout_of(#kept.num, kept.rates), format(',"ends":%d}', kept.ends))
     ends, more = math.max(ends, kept.ends), ',"kept":' .. json .. more
   end
-  rules.layout, state.time = rules.layout or layout_of(#rules), now
-  local json = encode(state, #rules, rules.layout, terms.rates, more)
+  rules.layout, state.time = rules.layout or layout_of(#rules, terms.rates), now
+  local json = encode(state, #rules, rules.layout, more)
 
   -- Setting an expiry is a tenth of a call's cost, and most calls leave it as it is.
   local is_as_before = state.v and not state.blocked

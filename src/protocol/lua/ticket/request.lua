@@ -2,11 +2,10 @@
 
 local arguments = require('arguments')
 local fault = require('fault')
-local lists = require('lists')
 local state = require('ticket.state')
 
-local USAGE = 'give a ticket and 1 to ' .. lists.MOST .. ' lists as keys, then an amount for each list, '
-  .. 'then PRIORITY <number> and SHARE <name> if wanted'
+local USAGE = 'give a ticket and 1 to ' .. arguments.MOST_LISTS .. ' lists as keys, then an amount for '
+  .. 'each list, then PRIORITY <number> and SHARE <name> if wanted'
 
 ---@param keys string[]
 ---@param args string[]
@@ -16,15 +15,16 @@ local USAGE = 'give a ticket and 1 to ' .. lists.MOST .. ' lists as keys, then a
 return function(keys, args, prefix, now)
   state.check_name(prefix, keys[1])
   local count = #keys - 1
-  if count < 1 or count > lists.MOST or #args < count or (#args - count) % 2 == 1 then
+  if count < 1 or count > arguments.MOST_LISTS or #args < count or (#args - count) % 2 == 1 then
     fault.raise(USAGE)
   end
+  -- It has room for all that it will hold, since a table that grows is built again.
   ---@type Ticket
   local ticket = {
-    v = state.FORMAT, state = 'waiting', lists = { unpack(keys, 2) }, amounts = {}, priority = 0, share = '',
-    came = now, asked = now,
+    v = state.FORMAT, state = 'waiting', lists = { unpack(keys, 2) }, amounts = { 0 }, priority = 0, share = '',
+    came = now, asked = now, paid = nil, heard = nil,
   }
-  lists.check_distinct(ticket.lists)
+  arguments.check_distinct(ticket.lists)
   for i = 1, count do
     ticket.amounts[i] = arguments.integer(args[i], 'an amount', 0, 1e12)
   end

@@ -70,11 +70,18 @@ end
 ---@param root string
 ---@return Store
 function hash.open(root)
-  local key = hash.find(root) or fault.raise('Redis has no limits; if the config has, wait for refilld to store them')
+  local key, is_found = root .. '{1}', false
   return {
     parsed = {},
     get = function(field)
-      return redis.call('HGET', key, field) or nil
+      local value = redis.pcall('HGET', key, field)
+      -- The first place is most often the one, and a field that is there proves it.
+      if type(value) ~= 'string' and not (is_found and not value) then
+        key = hash.find(root) or fault.raise('Redis has no limits; if the config has, wait for refilld to store them')
+        value = redis.call('HGET', key, field)
+      end
+      is_found = true
+      return value or nil
     end,
     log_refusal = function(limit, subject_key, now)
       pcall(log, key, limit, subject_key, now)
