@@ -1,16 +1,21 @@
 //! Redis CPU for each refill of 20,000 busy buckets. Taking the tokens is not counted.
 
-use std::thread::sleep;
+use std::thread::{self, sleep};
 use std::time::Duration;
 
 use refilld::protocol::keys;
 
-use crate::measure::{RUNS, cpu, median, script, wait_for_rest};
+use crate::measure::{cpu, median, script, wait_for_rest};
 use crate::report::Report;
-use crate::support::{Redis, Site, wait_until};
+use crate::support::{Daemon, Redis, Site, wait_until};
 
 const BUCKETS: usize = 20_000;
 const MAX: i64 = 5;
+/// The tokens that a list has when it is refilled.
+const LEFT: [i64; 2] = [0, 2];
+const ROUNDS: usize = 9;
+/// When in each second the piped script runs, once refilld's tick is over.
+const SCRIPT_TICK: i64 = 220;
 const QUOTA: &str = ", quota = { limit = 99999, within = '1h' }";
 
 /// Servers, each with the lists that it holds.
@@ -57,55 +62,52 @@ impl Shards {
         replies
     }
 
-    /// The median cost of `refill`, after all but `left` of each list's tokens were taken.
-    fn cost(&self, left: i64, mut ready: impl FnMut(), mut refill: impl FnMut()) -> f64 {
+    /// The median cost of a refill at `tick` ms into each second, after all but `left` of each list's tokens
+    /// were taken. Every rival is timed for as long before and after, so each meets caches that are as cold.
+    fn cost(&self, left: i64, tick: i64, mut refill: impl FnMut()) -> f64 {
+        let sleep_until = |phase: i64| {
+            sleep(Duration::from_millis((tick + phase - self.0[0].0.now()).rem_euclid(1_000) as u64))
+        };
         let mut run = || {
-            ready();
+            sleep_until(750);
             self.pipe::<()>(|pipeline, list| _ = pipeline.cmd("LTRIM").arg(list).arg(MAX - left).arg(-1));
             let before = self.cpu();
+            sleep_until(0);
             refill();
+            sleep_until(600);
             let used = self.cpu() - before;
             let lengths = self.pipe::<i64>(|pipeline, list| _ = pipeline.llen(list));
             lengths.iter().all(|&length| length == MAX).then_some(used / BUCKETS as f64)
         };
         // The first round wakes the buckets. One in which a stall let the taking overrun the tick is void.
         run();
-        let costs: Vec<_> = (0..3 * RUNS).filter_map(|_| run()).take(RUNS).collect();
-        assert_eq!(costs.len(), RUNS, "too few rounds refilled every list");
+        let costs: Vec<_> = (0..3 * ROUNDS).filter_map(|_| run()).take(ROUNDS).collect();
+        assert_eq!(costs.len(), ROUNDS, "too few rounds refilled every list");
         median(costs)
     }
 
     fn recipe(&self, left: i64) -> f64 {
-        self.cost(
-            left,
-            || (),
-            || {
-                for (redis, list) in
-                    self.0.iter().flat_map(|(redis, lists)| lists.iter().map(move |list| (redis, list)))
-                {
-                    let tokens = vec![1; (MAX - redis.len(list)) as usize];
-                    redis.send::<()>(redis::cmd("LPUSH").arg(list).arg(tokens)).unwrap();
-                }
-            },
-        )
+        self.cost(left, 0, || {
+            for (redis, list) in
+                self.0.iter().flat_map(|(redis, lists)| lists.iter().map(move |list| (redis, list)))
+            {
+                let tokens = vec![1; (MAX - redis.len(list)) as usize];
+                redis.send::<()>(redis::cmd("LPUSH").arg(list).arg(tokens)).unwrap();
+            }
+        })
     }
 
     fn piped_script(&self, left: i64) -> f64 {
         let sha =
             self.0.iter().map(|(redis, _)| script(redis, include_str!("rivals/top_up.lua"))).last().unwrap();
-        self.cost(
-            left,
-            || (),
-            || {
-                _ = self.pipe::<()>(|pipeline, list| {
-                    _ = pipeline.cmd("EVALSHA").arg(&sha).arg(1).arg(list).arg(MAX)
-                })
-            },
-        )
+        self.cost(left, SCRIPT_TICK, || {
+            _ = self
+                .pipe::<()>(|pipeline, list| _ = pipeline.cmd("EVALSHA").arg(&sha).arg(1).arg(list).arg(MAX))
+        })
     }
 
-    /// Real daemons on a one-second tick. Their heartbeats count too.
-    fn refilld(&self, left: i64, daemons: usize, terms: &str) -> f64 {
+    /// They tick on the whole second. Their heartbeats count too.
+    fn run_daemons(&self, daemons: usize, terms: &str) -> Vec<Daemon> {
         let first = &self.0[0].0;
         self.0.iter().for_each(|(redis, _)| redis.run("FLUSHALL"));
         let config: String = (0..BUCKETS)
@@ -115,23 +117,30 @@ impl Shards {
             &format!("{} = '{}'", if self.0.len() > 1 { "cluster" } else { "url" }, first.url()),
             &config,
         );
-        let _daemons: Vec<_> = (0..daemons).map(|_| site.run()).collect();
+        let daemons = (0..daemons).map(|_| site.run()).collect();
         wait_for_rest(first);
-        let sleep_until =
-            |phase: i64| sleep(Duration::from_millis((phase - first.now()).rem_euclid(1_000) as u64));
-        // Taking ends before a tick, and the refill is over well before the next taking.
-        self.cost(left, || sleep_until(750), || sleep_until(600))
+        daemons
     }
 }
 
 /// The set-up that the docs recommend comes first.
-fn compare(report: &mut Report, heading: &str, shards: &Shards) -> Vec<(&'static str, f64)> {
-    let both = |cost: &dyn Fn(i64) -> f64| [0, 2].map(cost);
+fn compare(report: &mut Report, heading: &str, nodes: usize) -> Vec<(&'static str, f64)> {
+    let (ours, theirs) = (Shards::start(nodes), Shards::start(nodes));
+    let refilld = || LEFT.map(|left| ours.cost(left, 0, || ()));
+    let daemons = ours.run_daemons(2, QUOTA);
+    // In the same seconds, so that a noisy spell hits both alike.
+    let (recommended, piped) = thread::scope(|scope| {
+        let piped = scope.spawn(|| LEFT.map(|left| theirs.piped_script(left)));
+        (refilld(), piped.join().unwrap())
+    });
+    drop(daemons);
+    let recipe = LEFT.map(|left| theirs.recipe(left));
+    let _daemon = ours.run_daemons(1, "");
     let costs = [
-        ("refilld: two daemons, a quota", both(&|left| shards.refilld(left, 2, QUOTA))),
-        ("Piped script", both(&|left| shards.piped_script(left))),
-        ("The recipe", both(&|left| shards.recipe(left))),
-        ("refilld: one daemon, no quota", both(&|left| shards.refilld(left, 1, ""))),
+        ("refilld: two daemons, a quota", recommended),
+        ("Piped script", piped),
+        ("The recipe", recipe),
+        ("refilld: one daemon, no quota", refilld()),
     ];
     report.table(&[heading, "Drained, µs", "× refilld", "2 of 5 left, µs", "× refilld"]);
     for (name, [drained, partly]) in costs {
@@ -141,10 +150,10 @@ fn compare(report: &mut Report, heading: &str, shards: &Shards) -> Vec<(&'static
 }
 
 pub fn single(report: &mut Report) {
-    let bars = compare(report, "Redis CPU per bucket refill", &Shards::start(1));
+    let bars = compare(report, "Redis CPU per bucket refill", 1);
     report.chart("Redis CPU per bucket refill, 20,000 buckets (µs)", bars);
 }
 
 pub fn cluster(report: &mut Report) {
-    compare(report, "On a three-node Cluster", &Shards::start(3));
+    compare(report, "On a three-node Cluster", 3);
 }
