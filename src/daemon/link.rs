@@ -220,19 +220,22 @@ impl Link {
         let buckets: Vec<_> = watches
             .iter()
             .zip(lengths)
-            .filter_map(|(watch, length)| Some((&watch.list, watch.record.as_ref()?, length)))
+            .filter_map(|(watch, length)| Some((&watch.list, watch.written?, length)))
             .collect();
         if buckets.is_empty() {
             return Ok(());
         }
         buckets.iter().for_each(|(list, ..)| _ = records.cmd("MGET").arg(self.keys.record(list)));
-        for ((list, expected, length), stored) in
+        for ((list, written, length), stored) in
             buckets.into_iter().zip(connections.main.pipeline(&records).await?)
         {
-            let is_expected = |stored: &[Value]| matches!(stored, [Value::BulkString(raw)] if Record::decode(raw).as_ref() == Ok(expected));
-            if length != Ok(Value::Int(expected.state.length))
-                || !stored.is_ok_and(|stored| stored.as_sequence().is_some_and(is_expected))
-            {
+            let is_untouched = match (length, stored.as_ref().map(Value::as_sequence)) {
+                (Ok(Value::Int(length)), Ok(Some([Value::BulkString(raw)]))) => {
+                    Record::decode(raw).is_ok_and(|record| record.is_untouched(written, length))
+                }
+                _ => false,
+            };
+            if !is_untouched {
                 self.report(Report::Touched(Touch::Key(list.to_string())));
             }
         }

@@ -6,10 +6,10 @@ use redis::{Cmd, Value};
 
 use super::definition::Definition;
 use super::keys::Keys;
-use super::record::{DaemonId, Record, put, stamp};
+use super::record::{DaemonId, Notes, Record, put, put_sized, put_terms, stamp};
 use super::reply::{self, Failure, Malformed};
 use super::script::{Batch, Script};
-use crate::rule::{Ceiling, Micros, Millis, NEVER, Refill};
+use crate::rule::{Micros, Millis, NEVER, Refill};
 
 pub static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("lua/commit.lua")));
 
@@ -20,8 +20,9 @@ pub struct Commit {
     /// The commit is refused unless the record has this count.
     pub writes: u32,
     pub refill: Refill,
-    pub ceiling: Ceiling,
-    pub empty: u8,
+    pub ceiling: i64,
+    pub definition: Definition,
+    pub notes: Notes,
     pub change: Option<Change>,
     /// To be saved with the record.
     pub ledgers: Option<Vec<u8>>,
@@ -31,11 +32,9 @@ pub struct Commit {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Change {
     /// `expected` is empty where there is no record.
-    Replace {
-        expected: Vec<u8>,
-        record: Vec<u8>,
-    },
-    Define(Definition),
+    Replace { expected: Vec<u8>, record: Vec<u8> },
+    /// The commit's definition is a new one.
+    Define,
     /// Empties the list, and lets the record expire after this long. It needs `ledgers`.
     Retire(Millis),
     /// Writes the list, which makes Redis forget the connections that used to watch it.
@@ -60,27 +59,26 @@ pub enum Remark {
 
 /// `now` is the time that the refills were worked out for.
 pub fn call(keys: &Keys, owner: DaemonId, commits: &[Commit], declared: bool, now: Millis) -> Cmd {
-    let (mut orders, mut refills, mut options) = (Vec::new(), Vec::new(), Vec::<[Vec<u8>; 4]>::new());
-    let (mut shared, mut position) = (None, 0);
+    let (mut orders, mut options) = (Vec::new(), Vec::<[Vec<u8>; 4]>::new());
+    let (mut shared, mut notes) = (None, Vec::new());
     for (number, commit) in (1..).zip(commits) {
-        if shared.replace(commit.refill) != Some(commit.refill) {
-            position = refills.len() as i64 + 1;
-            pack_refill(&mut refills, &commit.refill);
-        }
-        put(&mut orders, position, 2);
         put(&mut orders, commit.writes.into(), 4);
-        orders.extend((commit.ceiling.total as f64).to_le_bytes());
-        for (number, size) in
-            [(commit.ceiling.opens, 6), (commit.ceiling.reserved, 6), (commit.empty.into(), 1)]
-        {
-            put(&mut orders, number, size);
+        put(&mut orders, commit.ceiling, 7);
+        notes.clear();
+        commit.notes.put(&mut notes, commit.refill.cursor);
+        put_sized(&mut orders, &notes, 1);
+        let terms = (&commit.refill, &commit.definition);
+        let are_new = shared.replace(terms) != Some(terms);
+        orders.push(are_new.into());
+        if are_new {
+            put_refill(&mut orders, commit);
         }
         let mut option = |tag: &str, a: &[u8], b: &[u8]| {
             options.push([format!("{number}").into(), tag.into(), a.into(), b.into()]);
         };
         match &commit.change {
             Some(Change::Replace { expected, record }) => option("replace", expected, record),
-            Some(Change::Define(definition)) => option("define", definition, b""),
+            Some(Change::Define) => option("define", b"", b""),
             Some(Change::Retire(ttl)) => option("retire", ttl.to_string().as_bytes(), b""),
             Some(Change::Touch) => option("touch", b"", b""),
             None => {}
@@ -90,18 +88,19 @@ pub fn call(keys: &Keys, owner: DaemonId, commits: &[Commit], declared: bool, no
     let until = commits.iter().map(|commit| commit.refill.valid_until).min().unwrap_or(now);
     let batch = Batch { keys, lists: commits.iter().map(|commit| &*commit.list).collect(), declared };
     batch.call(&SCRIPT, |call| {
-        call.arg(&stamp(owner)).arg(now).arg(until).arg(commits.len()).arg(orders).arg(refills);
+        call.arg(&stamp(owner)).arg(now).arg(until).arg(commits.len()).arg(orders);
         call.arg(options.len()).arg(options.as_flattened());
     })
 }
 
-fn pack_refill(bytes: &mut Vec<u8>, refill: &Refill) {
+fn put_refill(bytes: &mut Vec<u8>, Commit { refill, definition, .. }: &Commit) {
     for tokens in [refill.late, refill.on_time, refill.max, refill.longest, refill.tick, refill.carry] {
         put(bytes, tokens.clamp(0, u32::MAX.into()), 4);
     }
-    for time in [refill.next_tick, refill.cursor, refill.next_tick] {
-        put(bytes, time.min(NEVER), 6);
-    }
+    let (next_tick, mut terms) = (refill.next_tick.min(NEVER), Vec::new());
+    put(bytes, next_tick, 6);
+    put_terms(&mut terms, definition, refill.cursor, next_tick);
+    put_sized(bytes, &terms, 2);
 }
 
 /// Redis's time, and an answer for each commit; none if the call came too late or too early to run.

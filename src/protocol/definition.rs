@@ -14,8 +14,8 @@ const LARGEST: i64 = 1_000_000_000_000;
 pub(super) const MOST_DEPTH: usize = 16;
 const MOST_CACHED: usize = 10_000;
 
-/// Two daemons define a bucket alike if these bytes are equal.
-pub type Definition = Arc<[u8]>;
+/// Two daemons define a bucket alike if these bytes are equal. The pointer is thin, since every bucket has two.
+pub type Definition = Arc<Vec<u8>>;
 
 pub fn encode(plan: &Plan) -> Definition {
     let (kind, amount, period) = match &plan.schedule {
@@ -31,7 +31,6 @@ pub fn encode(plan: &Plan) -> Definition {
         };
         Value::Array(vec![quota.limit.into(), span, quota.margin.into()])
     });
-    let slots = plan.slots.unwrap_or(Slots { count: 0, lease: 0 });
     let terms = [kind, plan.max, plan.portion(), amount].map(Value::from).into_iter();
     let terms = terms.chain([
         period,
@@ -40,12 +39,16 @@ pub fn encode(plan: &Plan) -> Definition {
         quotas.collect(),
         plan.window.is_some().into(),
     ]);
-    pack(&terms.chain([slots.count, slots.lease, plan.reserve].map(Value::from)).collect()).into()
+    let Slots { count, lease } = plan.slots.unwrap_or(Slots { count: 0, lease: 0 });
+    let for_tickets = Some([count, lease, plan.reserve]).filter(|numbers| *numbers != [0; 3]);
+    let mut bytes = Vec::new();
+    pack_into(&mut bytes, &terms.chain(for_tickets.into_iter().flatten().map(Value::from)).collect());
+    bytes.into()
 }
 
 pub fn decode(definition: &[u8]) -> Option<Plan> {
     let terms = rmpv::decode::read_value_with_max_depth(&mut &*definition, MOST_DEPTH).ok()?;
-    let [kind, max, _, amount, period, _, initial, quotas, strict, count, lease, reserve] =
+    let [kind, max, _, amount, period, _, initial, quotas, strict, for_tickets @ ..] =
         terms.as_array()?.as_slice()
     else {
         return None;
@@ -70,8 +73,14 @@ pub fn decode(definition: &[u8]) -> Option<Plan> {
     };
     let mut quotas = quotas.as_array()?.iter().map(quota).collect::<Option<Vec<_>>>()?;
     let window = if strict.as_bool()? { Some(quotas.drain(..quotas.len().min(1)).next()?) } else { None };
-    let slots = positive(count).zip(positive(lease)).map(|(count, lease)| Slots { count, lease });
-    let reserve = number(reserve).filter(|&reserve| reserve < WHOLE)?;
+    let (slots, reserve) = match for_tickets {
+        [] => (None, 0),
+        [count, lease, reserve] => (
+            positive(count).zip(positive(lease)).map(|(count, lease)| Slots { count, lease }),
+            number(reserve).filter(|&reserve| reserve < WHOLE)?,
+        ),
+        _ => return None,
+    };
     Some(Plan { max: number(max)?, initial: number(initial)?, schedule, window, quotas, slots, reserve })
 }
 
@@ -81,11 +90,9 @@ pub(super) fn calendar(name: &str) -> Option<Arc<Calendar>> {
     Calendar::new(expression, TimeZone::get(zone).ok()?).ok().map(Arc::new)
 }
 
-pub(super) fn pack(value: &Value) -> Vec<u8> {
-    let mut bytes = Vec::new();
+pub(super) fn pack_into(bytes: &mut Vec<u8>, value: &Value) {
     // Writing to a vector cannot fail.
-    let _ = rmpv::encode::write_value(&mut bytes, value);
-    bytes
+    let _ = rmpv::encode::write_value(bytes, value);
 }
 
 fn number(value: &Value) -> Option<i64> {

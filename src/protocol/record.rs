@@ -3,7 +3,7 @@
 use rmpv::Value;
 
 use super::definition::{self, Definition, MOST_DEPTH};
-use crate::rule::{Extras, State};
+use crate::rule::{Ceiling, Extras, Millis, NEVER, State};
 
 const MARK: &[u8; 4] = b"RFD\x02";
 /// Lua's numbers are exact up to here.
@@ -24,6 +24,16 @@ pub struct Record {
     pub writes: u32,
     pub state: State,
     pub definition: Definition,
+}
+
+/// The end of a record: those fields of its [`State`] that differ from bucket to bucket, and that Lua never changes.
+#[derive(Debug, Clone, Copy)]
+pub struct Notes {
+    pub opens: Millis,
+    pub reserved: i64,
+    pub empty: u8,
+    pub restored_to: Millis,
+    pub birth: Millis,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -56,37 +66,78 @@ pub(super) fn put(bytes: &mut Vec<u8>, number: i64, size: usize) {
     bytes.extend(&number.to_le_bytes()[..size]);
 }
 
+/// Appends a length of `size` bytes, and then the text.
+pub(super) fn put_sized(bytes: &mut Vec<u8>, text: &[u8], size: usize) {
+    put(bytes, text.len() as i64, size);
+    bytes.extend(text);
+}
+
+/// Appends a number as MessagePack, which is short if the number is small.
+fn put_short(bytes: &mut Vec<u8>, number: i64) {
+    definition::pack_into(bytes, &number.into());
+}
+
+/// Appends the start of a record's tail, which the buckets of a batch often share.
+pub(super) fn put_terms(bytes: &mut Vec<u8>, definition: &Definition, cursor: Millis, next_tick: Millis) {
+    put_sized(bytes, definition, 2);
+    put(bytes, cursor, 6);
+    put_short(bytes, next_tick - cursor);
+}
+
+/// The level and the peak, unless they are just the list's length, and then any extras.
+fn rest_of_counts(state: &State) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    if state.extras.is_some() || [state.level, state.peak] != [state.length; 2] {
+        put(&mut bytes, state.level, 6);
+        put(&mut bytes, state.peak, 6);
+    }
+    if let Some(mut extras) = state.extras.as_deref().copied() {
+        let set = fields(&mut extras).into_iter().filter(|(_, value)| **value != 0);
+        let map = Value::Map(set.map(|(name, value)| (name.into(), (*value).into())).collect());
+        definition::pack_into(&mut bytes, &map);
+    }
+    bytes
+}
+
+impl Notes {
+    pub fn under(self, ceiling: &Ceiling) -> Self {
+        Self { opens: ceiling.opens.min(NEVER), reserved: ceiling.reserved, ..self }
+    }
+
+    pub(super) fn put(&self, bytes: &mut Vec<u8>, cursor: Millis) {
+        for number in [self.opens - cursor, self.reserved, self.empty.into(), self.restored_to] {
+            put_short(bytes, number);
+        }
+        put(bytes, self.birth, 6);
+    }
+}
+
 impl Record {
     /// Whether only consumers' commands can have made `later` from this one.
     pub fn is_followed_by(&self, later: &Record) -> bool {
         (self.owner, self.writes, self.state.birth) == (later.owner, later.writes, later.state.birth)
     }
 
+    /// Whether its owner has nothing to learn from it, or from a list of this length, after this write.
+    pub fn is_untouched(&self, written: (DaemonId, u32), length: i64) -> bool {
+        (self.owner, self.writes) == written && self.state.length == length && self.state.extras().told == 0
+    }
+
     pub fn encode(&self) -> Vec<u8> {
         let (state, mut bytes) = (&self.state, stamp(self.owner).to_vec());
-        for (number, size) in [(self.writes.into(), 4), (state.level, 6), (state.length, 4), (state.peak, 6)]
-        {
+        put(&mut bytes, self.writes.into(), 4);
+        for (number, size) in [(state.length, 4), (state.total, 7), (state.taken_at, 6), (state.ceiling, 7)] {
             put(&mut bytes, number, size);
         }
-        bytes.extend((state.total as f64).to_le_bytes());
-        let body = 12 + self.definition.len() as i64;
-        for (number, size) in [(state.taken_at, 6), (body, 2), (state.birth, 6), (state.restored_to, 6)] {
-            put(&mut bytes, number, size);
-        }
-        bytes.extend(&*self.definition);
-        put(&mut bytes, state.cursor, 6);
-        put(&mut bytes, state.next_tick, 6);
-        bytes.extend((state.ceiling as f64).to_le_bytes());
-        for (number, size) in [(state.opens, 6), (state.reserved, 6), (state.empty.into(), 1)] {
-            put(&mut bytes, number, size);
-        }
-        if let Some(mut extras) = state.extras.as_deref().copied() {
-            let set = fields(&mut extras).into_iter().filter(|(_, value)| **value != 0);
-            bytes.extend(definition::pack(&Value::Map(
-                set.map(|(name, value)| (name.into(), (*value).into())).collect(),
-            )));
-        }
+        put_sized(&mut bytes, &rest_of_counts(state), 2);
+        put_terms(&mut bytes, &self.definition, state.cursor, state.next_tick);
+        self.notes().put(&mut bytes, state.cursor);
         bytes
+    }
+
+    pub fn notes(&self) -> Notes {
+        let State { opens, reserved, empty, restored_to, birth, .. } = self.state;
+        Notes { opens, reserved, empty, restored_to, birth }
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, Unreadable> {
@@ -100,34 +151,27 @@ impl Record {
 /// What is still to be read of a record.
 struct Fields<'a>(&'a [u8]);
 
-impl Fields<'_> {
+impl<'a> Fields<'a> {
     fn record(mut self) -> Option<Record> {
         let (owner, writes) = (self.unsigned(4)? as u32, self.unsigned(4)? as u32);
-        let (level, length, peak) = (self.signed()?, self.unsigned(4)?, self.signed()?);
-        let (total, taken_at) = (self.double().filter(|&total| total >= 0)?, self.unsigned(6)?);
-        let body = self.unsigned(2)? as usize;
-        let (birth, restored_to) = (self.unsigned(6)?, self.unsigned(6)?);
-        let definition = self.0.split_off(..body.checked_sub(12)?)?.into();
-        let (cursor, next_tick, ceiling) = (self.unsigned(6)?, self.unsigned(6)?, self.double()?);
-        let (opens, reserved, empty) = (self.unsigned(6)?, self.unsigned(6)?, self.unsigned(1)? as u8);
-        let extras = if self.0.is_empty() { None } else { Some(self.extras()?.into()) };
-        let state = State {
-            level,
-            length,
-            peak,
-            total,
-            taken_at,
-            cursor,
-            next_tick,
-            ceiling,
-            opens,
-            reserved,
-            empty,
-            birth,
-            restored_to,
-            extras,
-        };
-        Some(Record { owner, writes, state, definition })
+        let (length, total) = (self.unsigned(4)?, self.unsigned(7)?);
+        let (taken_at, ceiling) = (self.unsigned(6)?, self.signed(7)?);
+        let mut state =
+            State { length, level: length, peak: length, total, taken_at, ceiling, ..State::default() };
+        let mut rest = Fields(self.sized()?);
+        if !rest.0.is_empty() {
+            (state.level, state.peak) = (rest.signed(6)?, rest.signed(6)?);
+        }
+        if !rest.0.is_empty() {
+            state.extras = Some(rest.extras()?.into());
+        }
+        let definition = Definition::new(self.sized()?.into());
+        state.cursor = self.unsigned(6)?;
+        (state.next_tick, state.opens) = (state.cursor + self.short()?, state.cursor + self.short()?);
+        (state.reserved, state.empty) = (self.short()?, self.short()?.try_into().ok()?);
+        (state.restored_to, state.birth) = (self.short()?, self.unsigned(6)?);
+        let is_exact = total.max(ceiling.abs()) <= LARGEST;
+        (is_exact && self.0.is_empty()).then_some(Record { owner, writes, state, definition })
     }
 
     fn unsigned(&mut self, size: usize) -> Option<i64> {
@@ -136,13 +180,18 @@ impl Fields<'_> {
         Some(i64::from_le_bytes(bytes))
     }
 
-    fn signed(&mut self) -> Option<i64> {
-        Some(self.unsigned(6)? << 16 >> 16)
+    fn signed(&mut self, size: usize) -> Option<i64> {
+        let unused = 64 - 8 * size;
+        Some(self.unsigned(size)? << unused >> unused)
     }
 
-    fn double(&mut self) -> Option<i64> {
-        let number = f64::from_bits(self.unsigned(8)?.cast_unsigned());
-        (number.abs() <= LARGEST as f64).then_some(number as i64)
+    fn sized(&mut self) -> Option<&'a [u8]> {
+        let size = self.unsigned(2)? as usize;
+        self.0.split_off(..size)
+    }
+
+    fn short(&mut self) -> Option<i64> {
+        rmp::decode::read_int(&mut self.0).ok().filter(|number| (-NEVER..=NEVER).contains(number))
     }
 
     fn extras(&mut self) -> Option<Extras> {
@@ -162,7 +211,7 @@ impl Fields<'_> {
     }
 }
 
-fn fields(extras: &mut Extras) -> [(&'static str, &mut i64); 21] {
+fn fields(extras: &mut Extras) -> [(&'static str, &mut i64); 23] {
     macro_rules! named {
         ($($field:ident),*) => { [$((stringify!($field), &mut extras.$field)),*] };
     }
@@ -176,6 +225,7 @@ fn fields(extras: &mut Extras) -> [(&'static str, &mut i64); 21] {
         spent,
         sync_total,
         sync_until,
+        told,
         waiting,
         arrival,
         oldest,
@@ -186,6 +236,7 @@ fn fields(extras: &mut Extras) -> [(&'static str, &mut i64); 21] {
         offered,
         holding,
         leases_end,
+        counted,
         lost_slots,
         lost_until
     ]
@@ -194,7 +245,6 @@ fn fields(extras: &mut Extras) -> [(&'static str, &mut i64); 21] {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::rule::NEVER;
 
     fn sample() -> Record {
         let mut state = State {
@@ -205,7 +255,7 @@ mod tests {
             ..State::new(7, 1 << 41)
         };
         state.set_extras(Extras { paused: NEVER, priority: -5, ..Extras::default() });
-        Record { owner: u32::MAX, writes: 9, state, definition: [1, 0, 2].into() }
+        Record { owner: u32::MAX, writes: 9, state, definition: vec![1, 0, 2].into() }
     }
 
     #[test]
@@ -214,9 +264,8 @@ mod tests {
     }
 
     #[test]
-    fn a_cut_record_is_corrupt_unless_only_its_extras_are_missing() {
+    fn a_cut_record_is_corrupt() {
         let bytes = sample().encode();
-        let readable = (0..bytes.len()).filter_map(|length| Record::decode(&bytes[..length]).ok());
-        assert_eq!(readable.map(|record| record.state.extras).collect::<Vec<_>>(), [None]);
+        assert!((0..bytes.len()).all(|length| Record::decode(&bytes[..length]) == Err(Unreadable::Corrupt)));
     }
 }

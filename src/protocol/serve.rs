@@ -40,6 +40,8 @@ pub enum Others {
     Held,
     /// Tickets that come after those of the call.
     More,
+    /// The same, for the same lists as all of the turns. They hold nothing back once a turn is short.
+    Alike,
     Free,
 }
 
@@ -104,6 +106,7 @@ pub fn call(keys: &Keys, serve: &Serve) -> Cmd {
         call.arg(&**list).arg(since).arg(match others {
             Others::Held => "held",
             Others::More => "more",
+            Others::Alike => "alike",
             Others::Free => "free",
         });
     }

@@ -1,5 +1,8 @@
 //! An owner's work on one bucket: building its commit, booking the answer, and choosing when to look again.
 
+use std::borrow::Cow;
+
+use super::activity::Activity;
 use super::core::Context;
 use super::entry::{Entry, Step};
 use super::event::{Notice, Watch};
@@ -7,7 +10,7 @@ use super::node::Committing;
 use super::queue::{Id, Lane};
 use crate::protocol::commit::{Change, Commit, Remark};
 use crate::protocol::ledgers;
-use crate::protocol::record::Record;
+use crate::protocol::record::{Notes, Record};
 use crate::rule::pace::{self, Next};
 use crate::rule::{MINUTE, Millis, NEVER, Plan, Quota, Refill, SECOND, State, next_multiple};
 
@@ -31,12 +34,14 @@ impl Context {
             _ => self.plan_of(entry, &entry.record.as_ref()?.definition),
         };
         let (own_plan, flags) = (entry.plan().clone(), entry.flags);
+        let Activity { saved_at, sent_cursor, .. } = *entry.activity;
+        let empty = entry.activity.empty_percent();
         let (record, usage, mut change, initial) = match &mut entry.step {
             Step::Replace(new) => {
                 let change = Change::Replace { expected: new.expected.clone(), record: new.record.encode() };
                 (&new.record, &mut new.usage, Some(change), new.initial)
             }
-            _ => (entry.record.as_ref()?, &mut entry.usage, None, 0),
+            _ => (entry.record.as_ref()?, &mut entry.activity.usage, None, 0),
         };
         let (state, follows) = (&record.state, entry.in_flight > 0);
         let mut sent = Committing { woken: flags.woken, replaces: change.is_some(), ..Committing::default() };
@@ -44,9 +49,7 @@ impl Context {
         let mut ceiling = usage.ceiling(&plan, state.total, now);
         let full_until = if flags.woken { now - TOUCH_DELAY } else { 0 };
         let mut refill = match follows {
-            true => {
-                Refill::new(&plan, &State { cursor: entry.sent_cursor, ..state.clone() }, &ceiling, 0, now)
-            }
+            true => Refill::new(&plan, &State { cursor: sent_cursor, ..state.clone() }, &ceiling, 0, now),
             false => Refill::new(&plan, state, &ceiling, full_until, now),
         };
         refill.on_time += initial;
@@ -60,27 +63,28 @@ impl Context {
             entry.flags.edited = false;
             usage.adapt(&own_plan, now);
             ceiling = usage.ceiling(&own_plan, state.total, now);
-            (refill, change) =
-                (refill.redefined(&own_plan, &ceiling, now), Some(Change::Define(entry.definition.clone())));
+            (refill, change) = (refill.redefined(&own_plan, &ceiling, now), Some(Change::Define));
         }
         let has_history = state.total > 0 || !usage.ledgers.is_empty();
-        let is_due = flags.unsaved && (self.peers.me.stopping || save_at(&plan, entry.saved_at, now) <= now);
+        let is_due = flags.unsaved && (self.peers.me.stopping || save_at(&plan, saved_at, now) <= now);
         sent.saves = is_due || sent.retires.is_some() || (change.is_some() && has_history);
         let change = change.or((flags.was_watched && !follows).then_some(Change::Touch));
+        let definition = if change == Some(Change::Define) { &entry.definition } else { &record.definition };
 
         let commit = Commit {
             list: entry.list.clone(),
             writes: record.writes.wrapping_add(entry.in_flight.into()),
             refill,
-            ceiling,
-            empty: (entry.empty_share * 100.0).round() as u8,
+            ceiling: ceiling.total,
+            definition: definition.clone(),
+            notes: Notes { empty, ..record.notes().under(&ceiling) },
             change,
             ledgers: sent.saves.then(|| ledgers::encode(usage, state)),
         };
         if sent.saves {
-            (entry.saved_at, entry.flags.unsaved) = (now, false);
+            (entry.activity.saved_at, entry.flags.unsaved) = (now, false);
         }
-        entry.sent_cursor = refill.cursor;
+        entry.activity.sent_cursor = refill.cursor;
         (entry.flags.watched, entry.flags.woken, entry.flags.was_watched) = (false, false, false);
         Some((commit, sent))
     }
@@ -100,20 +104,18 @@ impl Context {
             if new.from_memory {
                 self.notify(Notice::Restored);
             }
-            entry.update(|entry| (entry.record, entry.usage) = (Some(new.record), new.usage));
-            (entry.flags.owned, entry.flags.waited, entry.saved_at) = (true, false, now);
+            entry.update(|entry| (entry.record, entry.activity.usage) = (Some(new.record), new.usage));
+            (entry.flags.owned, entry.flags.waited, entry.activity.saved_at) = (true, false, now);
         }
         self.set_fault(entry, None);
         if remark == Some(Remark::Rose) && !std::mem::replace(&mut entry.flags.rose, true) {
             self.notify(Notice::Rose(entry.name()));
         }
-        if let Some(before) = &entry.record {
-            let (before, after) = (&before.state, &record.state);
-            if before.total != after.total {
-                entry.false_wakes = 0;
-            } else if sent.woken && before.extras == after.extras && before.level == after.level {
-                entry.false_wakes = entry.false_wakes.saturating_add(1);
-            }
+        let is_as_before = |before: &Record| {
+            !before.state.is_touched_in(&record.state) && before.state.level == record.state.level
+        };
+        if sent.woken && entry.record.as_ref().is_some_and(is_as_before) {
+            entry.false_wakes = entry.false_wakes.saturating_add(1);
         }
         self.track_demand(entry, &record.state, sent.woken, now);
         let urgent = self.book(entry, record, now) || remark == Some(Remark::More);
@@ -144,15 +146,18 @@ impl Context {
                 .extras
                 .as_ref()
                 .filter(|extras| extras.refund_writes == i64::from(before.writes));
-            entry.usage.book(
+            entry.activity.usage.book(
                 &plan,
                 booked,
                 &record.state,
                 since.map_or(0, |extras| extras.refund_since),
                 now,
             );
-            entry.quota_left = entry.usage.ceiling(&plan, counters.taken, now).left;
+            entry.quota_left = entry.activity.usage.ceiling(&plan, counters.taken, now).left;
 
+            if before.state.is_touched_in(&record.state) {
+                entry.false_wakes = 0;
+            }
             let taken = counters.taken - booked.taken;
             let change = record.state.level - before.state.level + taken;
             entry.served.metrics.count(change, taken);
@@ -177,15 +182,26 @@ impl Context {
             false if differs || retired != entry.flags.removed => now,
             false => NEVER,
         };
-        let save = if entry.flags.unsaved { save_at(&plan, entry.saved_at, now) } else { NEVER };
-        let next = pace::after_commit(&plan, &record.state, entry.changed_at, now);
+        let save = if entry.flags.unsaved { save_at(&plan, entry.activity.saved_at, now) } else { NEVER };
+        let mut state = Cow::Borrowed(&record.state);
+        if state.extras.as_ref().is_some_and(|extras| extras.blocked > 0) {
+            // A grant comes just after its commit, so the window opens later than that commit has noted.
+            let ceiling = entry.activity.usage.ceiling(&plan, state.total, now);
+            if ceiling.total <= state.ceiling {
+                state.to_mut().opens = state.opens.max(ceiling.opens);
+            }
+        }
+        let next = pace::after_commit(&plan, &state, entry.changed_at, now);
         let Some(link) = self.nodes.link(entry.slot) else { return self.nodes.schedule_now(id, entry) };
 
         let (at, step) = match next {
             Next::Sleep(until) if until.min(edit) > now => {
                 let look = if link.can_watch && entry.false_wakes < MOST_FALSE_WAKES {
                     if !std::mem::replace(&mut entry.flags.watched, true) {
-                        link.watches.push(Watch { list: entry.list.clone(), record: Some(record.clone()) });
+                        link.watches.push(Watch {
+                            list: entry.list.clone(),
+                            written: Some((record.owner, record.writes)),
+                        });
                     }
                     // Sweeps are spread out, yet share calls.
                     next_multiple(now + SWEEP / 2 + Millis::from(id / 100) * SECOND % (SWEEP / 2), SECOND)
@@ -194,6 +210,7 @@ impl Context {
                     pace::next_poll(&plan, entry.changed_at, slowest, now)
                 };
                 entry.update(|entry| entry.flags.drained = false);
+                entry.rest();
                 let until = until.min(edit).min(save);
                 if until <= look { (until, Step::Commit) } else { (look, Step::Peek) }
             }
@@ -209,7 +226,7 @@ impl Context {
         let (plan, state) = (self.plan_of(entry, &record.definition), &record.state);
         let (at, step) = match last {
             // The answer has shown a stop or a debt that outlasts the expiry.
-            _ if pace::recovered(&plan, state, entry.usage.ends(), now) > ends + SECOND => {
+            _ if pace::recovered(&plan, state, entry.activity.usage.ends(), now) > ends + SECOND => {
                 (now, Step::Commit)
             }
             true => (ends, Step::Forget),

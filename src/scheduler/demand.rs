@@ -18,7 +18,7 @@ impl Context {
             Some(_) => before.extras().blocked > 0,
             None => before.length <= if slept { 0 } else { after.total - before.total },
         };
-        entry.empty_share = pace::empty_share(entry.empty_share, empty, elapsed);
+        entry.activity.empty_share = pace::empty_share(entry.activity.empty_share, empty, elapsed);
         if entry.flags.drained != empty {
             entry.update(|entry| entry.flags.drained = empty);
         }
@@ -33,14 +33,14 @@ impl Context {
             || plan.gap().is_none()
             || plan.portion() >= plan.max.max(2)
         {
-            entry.drained_since = None;
+            entry.activity.drained_since = None;
             return;
         }
-        let (since, total) = **entry.drained_since.get_or_insert_with(|| Box::new((now, after.total)));
+        let (since, total) = *entry.activity.drained_since.get_or_insert((now, after.total));
         let due = if now - since >= SHORT.1 { plan.tokens_between(since, now) } else { 0 };
         if due >= 20 {
             let percent = (after.total - total + after.level) * 100 / due;
-            (entry.drained_since, entry.flags.fell_short) = (None, percent < SHORT.0);
+            (entry.activity.drained_since, entry.flags.fell_short) = (None, percent < SHORT.0);
             if entry.flags.fell_short {
                 self.notify(Notice::FallsShort(entry.name(), percent));
             }

@@ -169,7 +169,7 @@ impl Scheduler {
                 match entry.record.as_ref().filter(|_| is_plain) {
                     Some(Record { state, .. }) => {
                         let level = state.level + commit.refill.late + commit.refill.on_time;
-                        self.lines.committing(&entry.list, state, level, commit.ceiling.total - state.total);
+                        self.lines.committing(&entry.list, state, level, commit.ceiling - state.total);
                     }
                     None => self.lines.changed(&entry.list),
                 }

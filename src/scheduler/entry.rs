@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::activity::LazyActivity;
 use super::event::{NodeId, Served};
 use super::queue::Lane;
 use crate::protocol::definition::Definition;
@@ -22,19 +23,12 @@ pub struct Entry {
     pub step: Step,
     /// As last seen, and so what to restore should Redis lose it.
     pub record: Option<Record>,
-    pub seen_at: Millis,
-    /// Booked up to `record`.
-    pub usage: Usage,
+    pub activity: LazyActivity,
     pub quota_left: i64,
-    /// Requests that have yet to be answered, and the cursor after them.
+    /// Requests that have yet to be answered.
     pub in_flight: u8,
-    pub sent_cursor: Millis,
     /// When a token was last added or seen gone.
     pub changed_at: Millis,
-    pub saved_at: Millis,
-    pub empty_share: f32,
-    /// Since when demand has taken every token, and the total at that time.
-    pub drained_since: Option<Box<(Millis, i64)>>,
     /// Wakes in a row that found nothing changed. Redis sends those when its tracking table is full.
     pub false_wakes: u8,
     pub flags: Flags,
@@ -108,15 +102,10 @@ impl Entry {
             due: None,
             step: Step::Read,
             record: None,
-            seen_at: 0,
-            usage: Usage::default(),
+            activity: LazyActivity::default(),
             quota_left: 0,
             in_flight: 0,
-            sent_cursor: 0,
             changed_at: 0,
-            saved_at: 0,
-            empty_share: 0.0,
-            drained_since: None,
             false_wakes: 0,
             flags: Flags::default(),
         }
@@ -136,6 +125,14 @@ impl Entry {
             Step::Peek => self.step = Step::Commit,
             Step::Forget if !self.flags.removed => self.step = Step::Read,
             _ => {}
+        }
+    }
+
+    /// It sleeps, or another daemon serves it.
+    pub fn rest(&mut self) {
+        // The gauge of slots in use needs the time of the last look.
+        if self.record.as_ref().is_some_and(|record| record.state.extras.is_none()) {
+            self.activity.rest();
         }
     }
 
@@ -160,7 +157,7 @@ impl Entry {
         if record.definition == self.definition {
             record.definition = self.definition.clone();
         }
-        (self.record, self.seen_at) = (Some(record), now);
+        (self.record, self.activity.seen_at) = (Some(record), now);
     }
 
     fn gauges(&self) -> Gauges {
@@ -173,7 +170,7 @@ impl Entry {
                 quota_left: if self.plan().quotas.is_empty() { 0 } else { self.quota_left },
                 tickets_waiting: state.extras.as_ref().map_or(0, |extras| extras.waiting),
                 oldest_ticket: state.extras.as_ref().map_or(0, |extras| extras.oldest),
-                slots_in_use: state.slots_in_use(self.seen_at),
+                slots_in_use: state.slots_in_use(self.activity.seen_at),
                 empty: self.flags.drained || state.is_empty(self.plan().slots.is_some()),
                 paused: state.resumes(state.cursor).is_some(),
                 fault,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::clock::Sample;
 use crate::config::Bucket;
+use crate::protocol::record::DaemonId;
 use crate::protocol::request::{Reply, Request};
 use crate::rule::{Micros, Millis};
 use crate::telemetry::metrics::BucketMetrics;
@@ -97,8 +98,9 @@ pub enum Action {
 #[derive(Debug, Clone)]
 pub struct Watch {
     pub list: Arc<str>,
-    /// The bucket's record, which is to be reported at once if it or the list's length is another by now.
-    pub record: Option<crate::protocol::record::Record>,
+    /// For a bucket's list, its record's owner and write count. A touch that came too early to be reported
+    /// shows in the record, or in the list's length.
+    pub written: Option<(DaemonId, u32)>,
 }
 
 /// What the log and the metrics are to hear of. A string is a bucket's printable name, and then a cause.

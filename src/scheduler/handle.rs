@@ -145,7 +145,8 @@ impl Scheduler {
         self.reschedule(|entry| {
             let is_here = routes.node(entry.slot) == Some(id) && !matches!(entry.step, Step::Forget);
             if is_here {
-                (entry.flags.line_watched, entry.drained_since) = (false, None);
+                entry.flags.line_watched = false;
+                entry.activity.interrupt_demand();
                 entry.flags.was_watched |= entry.flags.watched;
             }
             is_here
@@ -178,7 +179,7 @@ impl Scheduler {
     fn watch_for_stops(&mut self) {
         let list = self.context.keys.stops();
         if let Some(link) = self.context.nodes.link(keys::slot(&list)).filter(|link| link.can_watch) {
-            link.watches.push(Watch { list: list.into(), record: None });
+            link.watches.push(Watch { list: list.into(), written: None });
         }
     }
 

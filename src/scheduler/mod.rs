@@ -2,6 +2,7 @@
 //!
 //! It does no I/O and reads no clock. [`Scheduler::handle`] takes an event, and gives the actions to carry out.
 
+mod activity;
 mod answers;
 mod clock;
 mod commits;

@@ -19,7 +19,7 @@ impl Context {
         let unchanged = found.record == entry.record
             && entry.record.as_ref().is_some_and(|record| record.state.length == found.length);
         if unchanged && matches!(entry.step, Step::Peek) {
-            entry.update(|entry| entry.seen_at = now);
+            entry.update(|entry| entry.activity.seen_at = now);
             return self.plan_next(id, entry, now);
         }
         entry.step = Step::Commit;
@@ -29,7 +29,7 @@ impl Context {
     pub fn read(&mut self, id: Id, entry: &mut Entry, found: Found, now: Millis) {
         let verdict =
             ownership::decide(entry, found.record.as_ref(), found.is_outdated(), &mut self.peers, now);
-        entry.drained_since = None;
+        entry.activity.interrupt_demand();
         entry.step = match (verdict, &found.record) {
             (Verdict::StandBy | Verdict::Wait | Verdict::Create | Verdict::Restore, _)
                 if entry.flags.removed =>
@@ -53,8 +53,8 @@ impl Context {
                     self.book(entry, record.clone(), now);
                 } else {
                     self.adopt(entry, record.clone(), &found, now);
-                    (entry.changed_at, entry.saved_at, entry.flags.unsaved) =
-                        (now, now, !entry.usage.ledgers.is_empty());
+                    (entry.changed_at, entry.activity.saved_at, entry.flags.unsaved) =
+                        (now, now, !entry.activity.usage.ledgers.is_empty());
                 }
                 (entry.flags.owned, entry.flags.waited, entry.flags.wanted) = (true, false, false);
                 Step::Commit
@@ -74,6 +74,7 @@ impl Context {
         self.adopt(entry, record, found, now);
         (entry.flags.owned, entry.flags.waited, entry.flags.unsaved, entry.step) =
             (false, false, false, Step::Read);
+        entry.rest();
         let period = (self.size as Millis * SECOND / STANDBY_READS).clamp(STANDBY_PERIOD.0, STANDBY_PERIOD.1);
         let spread = Millis::from(id / 100) * SECOND % period;
         self.nodes.schedule(id, entry, Lane::Background, next_multiple(now + period / 2 + spread, SECOND));
@@ -83,9 +84,9 @@ impl Context {
     fn adopt(&mut self, entry: &mut Entry, record: Record, found: &Found, now: Millis) {
         let plan = self.plan_of(entry, &record.definition);
         entry.update(|entry| {
-            entry.usage = found.usage(&plan, now);
-            entry.quota_left = entry.usage.ceiling(&plan, record.state.total, now).left;
-            entry.empty_share = f32::from(record.state.empty) / 100.0;
+            entry.activity.usage = found.usage(&plan, now);
+            entry.quota_left = entry.activity.usage.ceiling(&plan, record.state.total, now).left;
+            entry.activity.empty_share = f32::from(record.state.empty) / 100.0;
             entry.flags.drained = false;
             entry.remember(record, now);
         });
@@ -100,11 +101,11 @@ impl Context {
             match (&found.record, entry.record.as_ref().filter(|_| verdict != Verdict::Convert)) {
                 (None, None) => (State::new(found.length, now), Usage::default()),
                 (None, Some(memory)) => {
-                    (merge::restore(&plan, &memory.state, found.length, now), entry.usage.clone())
+                    (merge::restore(&plan, &memory.state, found.length, now), entry.activity.usage.clone())
                 }
                 (Some(record), None) => (record.state.clone(), stored),
                 (Some(record), Some(memory)) => {
-                    let memory = Version { state: &memory.state, usage: &entry.usage };
+                    let memory = Version { state: &memory.state, usage: &entry.activity.usage };
                     merge::merge(&plan, Version { state: &record.state, usage: &stored }, memory, now)
                 }
             };

@@ -92,8 +92,9 @@ fn replacement(list: &List, found: Found, now: Millis) -> (DaemonId, Commit) {
         list: list.key.clone(),
         writes: record.writes,
         refill,
-        ceiling,
-        empty: record.state.empty,
+        ceiling: ceiling.total,
+        definition: record.definition.clone(),
+        notes: record.notes().under(&ceiling),
         ledgers: saves.then(|| ledgers::encode(&usage, &record.state)),
         change: Some(Change::Replace { expected: found.raw, record: record.encode() }),
     };

@@ -94,6 +94,7 @@ fn the_documented_users_on_one_server() {
         let sha: String = redis.run("HGET refilld:scripts acquire");
         redis.run::<bool>(&format!("EVALSHA {sha} 2 refilld:ticket:{ticket} vendor:{list} 1"))
     };
+    redis.run::<()>("ZADD refilld:holders:{vendor:one} 1 expired");
     assert_eq!(["a", "b"].map(|ticket| acquire(ticket, "one")), [true, false]);
     wait_until("an unheard grant to be undone", || !redis.run::<bool>("EXISTS refilld:state:b"));
     daemon.stop();
@@ -107,8 +108,9 @@ fn the_documented_users_on_one_server() {
     // A refusal asks whether any daemon is alive, once a full bucket's tick is overdue.
     std::thread::sleep(std::time::Duration::from_millis(1_300));
     assert_eq!([(); 2].map(|()| operator.cli("take fast").code), [0, 1]);
+    redis.run::<()>("ZADD refilld:holders:{vendor:one} 1 expired");
     let mut holder = operator.spawn(&mut operator.command(&["exec", "one", "--", "sleep", "0.6"]));
-    wait_until("the slot", || redis.run("EXISTS refilld:holders:{vendor:one}"));
+    wait_until("the slot", || redis.run("ZCOUNT refilld:holders:{vendor:one} 2 +inf"));
     assert_eq!((operator.cli("exec one -- true").code, holder.wait().code()), (0, Some(0)));
     assert_all_used(&redis, &cli_rules);
 
@@ -151,6 +153,10 @@ fn the_documented_users_on_one_server() {
         assert_eq!(call(name, rest), Ok(redis::Value::Int(1)), "{name}");
     }
     assert_eq!(call("acquire", "2 refilld:ticket:d vendor:one 0"), Ok(redis::Value::Int(0)));
+    redis.run::<()>("ZADD refilld:holders:{vendor:one} 1 expired");
+    wait_until("the lease to run out", || {
+        call("acquire", "2 refilld:ticket:d vendor:one 0") == Ok(redis::Value::Int(1))
+    });
     assert_eq!(call("release", "1 refilld:ticket:c"), Ok(redis::Value::Int(1)));
     assert_eq!(call("alive", "1 refilld:alive"), Ok(redis::Value::Int(0)));
     assert!(call("take", "1 vendor:foreign 1").unwrap_err().to_string().contains("holds a string"));

@@ -219,7 +219,7 @@ fn an_unreadable_record_stops_its_bucket_alone_and_says_what_to_do() {
     let corrupt = "is corrupt; delete that key";
     let cases: [(Damage, &str); 4] = [
         (|record| *record = b"junk".into(), corrupt),
-        (|record| record.truncate(70), corrupt),
+        (|record| record.truncate(30), corrupt),
         (|record| record[4..52].fill(0xff), corrupt),
         (|record| record[3] += 1, "from a newer refilld; upgrade this one"),
     ];

@@ -74,3 +74,12 @@ fn a_record_of_format_2_opens_whole() {
     // The first three were taken 40 s before the last.
     assert_eq!(bench.at(3_610_000).left(&mut daemon), 49);
 }
+
+#[test]
+fn an_owner_writes_a_damaged_definition_anew() {
+    let (bench, mut daemon) = Bench::started(TERMS);
+    bench.pop(4);
+    let start: Vec<u8> = bench.redis.run("GETRANGE refilld:bucket:{b} 0 45");
+    bench.redis.send::<()>(redis::cmd("SET").arg("refilld:bucket:{b}").arg(start)).unwrap();
+    assert_eq!((bench.left(&mut daemon), bench.len()), (46, 6));
+}

@@ -309,3 +309,15 @@ fn a_full_line_refuses_at_once() {
         bench.try_acquire("a", "b", "1").unwrap_err().to_string().contains("is full, with 100000 tickets")
     );
 }
+
+#[test]
+fn holders_that_redis_evicted_keep_their_slots_for_their_lease() {
+    let (bench, mut daemon) = Bench::started("concurrent = 2, lease = '30s'");
+    assert!(bench.acquire("a", "1") && bench.at(20_000).acquire("b", "1"));
+    bench.redis.run::<()>("DEL refilld:holders:{b}");
+    for time in [21_000, 29_000, 35_000, 43_000, 49_000] {
+        assert!(!bench.at(time).acquire("c", "1"), "at {time}");
+        bench.commit(&mut daemon);
+    }
+    assert!(bench.at(50_000).acquire("c", "1"));
+}

@@ -36,7 +36,7 @@ fn assert_caught(right: &str, wrong: &str, complaint: &str) {
 
 #[test]
 fn a_commit_that_does_not_check_its_owner_is_caught() {
-    assert_caught("stamp ~= owner or writes ~= expected or", "", "too many");
+    assert_caught("stamp ~= owner or writes ~= expected", "not raw", "too many");
 }
 
 #[test]

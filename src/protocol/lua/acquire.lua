@@ -46,8 +46,8 @@ local function open(prefix, ticket, now)
   local buckets, all = {}, true
   for i, list in ipairs(ticket.lists) do
     local b = bucket.find(prefix, list, now)
-    if b and grant.amount(ticket, i) > grant.most(b, ticket.priority) then
-      local most = grant.most(b, ticket.priority)
+    local most = b and grant.most(b, ticket.priority)
+    if b and grant.amount(ticket, i) > most then
       fault.raise(("'%s' grants at most %d at once, so %d can never be granted"):format(list, most, ticket.amounts[i]))
     elseif not b and (now - ticket.came > NEW_MEMBER or not list:find(':', 1, true)) then
       bucket.unmanaged(list)
@@ -102,16 +102,14 @@ local function hold(prefix, name, ticket, buckets, stored, now)
   for _, b in ipairs(buckets) do
     lease = math.max(lease, b.def.lease)
     if stored then
-      line.leave(prefix, b.list, b, name)
+      line.leave(prefix, b.list, b, name, now)
     end
   end
   ticket.state, ticket.heard = 'held', true
   state.save(prefix, name, ticket, lease + state.LONG)
-  if spends then
-    return bucket.save_all(buckets, now)
-  end
+  local write = spends and bucket.save or bucket.write
   for _, b in ipairs(buckets) do
-    bucket.write(b, now, 0)
+    write(b, now, 0)
   end
 end
 
@@ -125,27 +123,32 @@ local function wait(prefix, name, ticket, buckets, now, micros)
   local lapsed = ticket.state ~= 'waiting'
   ticket.state = 'waiting'
   state.save(prefix, name, ticket, ticket.paid and state.LONG or state.SHORT)
-  local joined, is_news, can_wait = {}, false, false
+  local joined, is_news, can_wait = {}, lapsed, false
   for i, list in ipairs(ticket.lists) do
     local b, amount = buckets[i], grant.amount(ticket, i)
     if b and lapsed then
       slots.free(b, name)
-      line.leave(prefix, list, b, name)
+      line.leave(prefix, list, b, name, now)
     end
     if line.join(prefix, list, b, name, micros) and b then
       local extras, needed = b.extras, grant.level_needed(b, amount, ticket.priority)
       if grant.is_short(b, amount, ticket.priority, now) then
-        local blocks = line.block(extras, ticket.priority, needed)
-        is_news = is_news or blocks or extras.waiting % MOST_UNREAD == 0
-        can_wait = can_wait or needed >= (extras.gather or 0)
+        is_news = line.block(extras, ticket.priority, needed) or is_news
+        -- If it needs no less than a ticket that is short already, the owner can read it when it serves that one.
+        can_wait = can_wait or (needed >= (extras.gather or 0) and extras.waiting % MOST_UNREAD > 0)
       end
       joined[#joined + 1] = b
     end
   end
-  -- If it needs no less than a ticket that is short already, the owner can read it when it serves that one.
-  local store = (lapsed or is_news or not can_wait) and bucket.save or bucket.write
   for _, b in ipairs(joined) do
-    store(b, now, 0)
+    if is_news or (b.extras.waiting == 1 and not can_wait) then
+      bucket.save(b, now, 0)
+    else
+      bucket.write(b, now, 0)
+      if not can_wait then
+        bucket.wake_line(b)
+      end
+    end
   end
 end
 
@@ -173,8 +176,8 @@ return function(keys, args, prefix)
     hold(prefix, name, ticket, buckets, ticket.state ~= 'held' and stored, now)
     return 1
   end
-  for _, list in ipairs(stored and {} or ticket.lists) do
-    if line.size(prefix, list) >= line.MOST then
+  for i, list in ipairs(stored and {} or ticket.lists) do
+    if line.size(prefix, list, buckets[i]) >= line.MOST then
       fault.raise(("the line for '%s' is full, with %d tickets"):format(list, line.MOST))
     end
   end

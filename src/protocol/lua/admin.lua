@@ -6,6 +6,7 @@
 
 local bucket = require('bucket')
 local clock = require('clock')
+local store = require('store')
 
 ---@return integer[]
 local function run()
@@ -23,7 +24,8 @@ local function run()
   else
     extras.paused, extras.backoff = nil, nil
   end
-  local _, more = bucket.save(b, now, require('store').BUDGET)
+  store.ignore_maxmemory(b.list)
+  local _, more = bucket.save(b, now, store.BUDGET)
   local resumes = math.max(extras.backoff or 0, (extras.paused or 0) > now and extras.paused or 0)
   local allowed = math.min(b.level, math.max(b.ceiling - b.total, 0))
   return { math.max(b.level - before, 0), allowed, resumes, more and 1 or 0 }

@@ -14,6 +14,7 @@ local DEEPEST_DEBT = -1e13
 ---@field prefix string
 ---@field list string
 ---@field record_key string
+---@field raw string the record as it is stored
 ---@field def Definition
 ---@field amount integer what the command says of it
 
@@ -66,7 +67,7 @@ function bucket.find(prefix, list, now)
   elseif b.extras.retired and now > b.extras.retired + HANDOVER then
     return nil
   end
-  b.prefix, b.list, b.record_key, b.def = prefix, list, record_key, definition(b.body)
+  b.prefix, b.list, b.record_key, b.raw, b.def = prefix, list, record_key, raw, definition(record.definition(b))
   b.level, b.peak, b.total, b.taken_at = level.count(b.level, b.peak, b.total, b.taken_at, b.length, length, now)
   b.length = length
   return b
@@ -104,29 +105,42 @@ function bucket.write(b, now, budget, length)
   local wanted = length - b.length
   local growth = math.min(wanted, budget)
   b.length = b.length + growth
-  store.trim(b.list, math.max(-growth, 0))
-  store.save_one(b.record_key, record.encode(b))
-  local pushed = growth > 0 and store.push(b.list, growth)
-  if type(pushed) == 'table' then
-    error(pushed)
+  if growth < 0 then
+    store.trim(b.list, -growth)
+  end
+  local raw = record.encode(b)
+  if raw ~= b.raw then
+    store.save_one(b.record_key, raw)
+    b.raw = raw
+  end
+  if growth > 0 then
+    store.push(b.list, growth)
   end
   return growth, wanted > growth
 end
 
---- The same, and wakes the owner, who books the change.
+--- Makes the owner try the tickets that wait, if any do.
+---@param b Bucket
+function bucket.wake_line(b)
+  if b.extras.waiting then
+    store.touch(keys.of(b.prefix, 'wake', b.list))
+  end
+end
+
+--- Stores a changed bucket, and wakes the owner to book it. Once is enough until the owner has written again.
 ---@param b Bucket
 ---@param now integer
 ---@param budget integer
 ---@return integer pushed
 ---@return boolean more
 function bucket.save(b, now, budget)
+  local told = b.extras.told
+  b.extras.told = 1
   local growth, more = bucket.write(b, now, budget)
-  if growth == 0 and b.length == 0 then
+  if growth == 0 and not told then
     store.touch(b.list)
   end
-  if b.extras.waiting then
-    store.touch(keys.of(b.prefix, 'wake', b.list))
-  end
+  bucket.wake_line(b)
   return math.max(growth, 0), more
 end
 
@@ -134,6 +148,7 @@ end
 ---@param now integer
 function bucket.save_all(buckets, now)
   local budget = store.BUDGET
+  store.ignore_maxmemory(buckets[1].list)
   for _, b in ipairs(buckets) do
     budget = budget - bucket.save(b, now, budget)
   end

@@ -33,9 +33,10 @@ function change.replace(raw, expected, new, list)
   end)
 end
 
-function change.define(raw, definition)
+--- Every commit writes the definition, so a new one only has to end a removal.
+function change.define(raw)
   return edited(raw, function(r)
-    r.body, r.extras.retired = r.body:sub(1, record.BIRTH_SIZE) .. definition, nil
+    r.extras.retired = nil
   end)
 end
 

@@ -3,20 +3,24 @@
 --
 -- KEYS     see batch.lua
 -- ARGV     the prefix; the owner's stamp; the first and last ms at which the call may run; how many
---          buckets; their orders, packed; the refills that orders share, packed; how many options;
---          then four arguments for each option: a bucket's number, a tag, and two values
+--          buckets; their orders, packed; how many options; then four arguments for each option: a
+--          bucket's number, a tag, and two values
+-- Order    the write count; the ceiling; the record's notes; 1 if a refill follows, or 0 if that of
+--          the last order holds
 -- Reply    {time in microseconds, an answer for each bucket}, or the time alone if the call is out of date
 -- Answer   the new record; {'rose', record} if someone else pushed tokens; {'more', record} if the
 --          budget ran out; {'stale'} if the owner or the write count differs; {'moved'}; {'fault', cause}
 
+local batch = require('batch')
 local level_of = require('level')
 local record = require('record')
 local store = require('store')
 
-local read, pack, count, length_for = struct.unpack, struct.pack, level_of.count, level_of.length
-local HEAD, TAIL_SIZE = record.HEAD, record.TAIL_SIZE
-local LAYOUT = HEAD .. 'c0dc0c0'
-local ORDER, REFILL = '<HI4dc13', '<I4I4I4I4I4I4I6c12'
+local call, read, pack = redis.call, struct.unpack, struct.pack
+local count, length_for = level_of.count, level_of.length
+local HEAD = record.HEAD
+local LAYOUT = HEAD .. 'c0c0'
+local ORDER, REFILL = '<I4i7Bc0B', '<I4I4I4I4I4I4I6Hc0'
 -- In a large batch, a list that has only shrunk has its ends looked at in one commit of so many.
 local LARGE_BATCH, VERIFY_EVERY = 32, 16
 local STALE = { 'stale' }
@@ -26,26 +30,31 @@ if now < ARGV[3] + 0 or now > ARGV[4] + 0 then
   return { micros }
 end
 
-local prefix, owner, size, orders, refills = ARGV[1], ARGV[2], ARGV[5] + 0, ARGV[6], ARGV[7]
-local keys, apart, answers = require('batch')(size)
+local owner, size, orders = ARGV[2], ARGV[5] + 0, ARGV[6]
+local keys, apart, answers = batch.open(size)
 -- Busy lists are empty ones, and one question can settle that for them all.
-local all_empty = size > 1 and not apart and redis.call('EXISTS', unpack(keys, 1, size)) == 0
+local all_empty = size > 1 and not apart and call('EXISTS', keys[1]) == 0 and call('EXISTS', unpack(keys, 1, size)) == 0
+local verify_every = size < LARGE_BATCH and 1 or VERIFY_EVERY
 
 local changes, ledgers = {}, {}
-for at = 9, 8 + 4 * ARGV[8], 4 do
+for at = 8, 7 + 4 * ARGV[7], 4 do
   (ARGV[at + 1] == 'ledger' and ledgers or changes)[ARGV[at] + 0] = at
 end
 
-local values, stored, pushes, budget = {}, 0, {}, store.BUDGET
-local refill, late, on_time, max, longest, tick, carry, next_tick, schedule
+local position, values, stored, pushes, budget = 1, {}, 0, {}, store.BUDGET
+local late, on_time, max, longest, tick, carry, next_tick, terms
 
 --- Drops what has run out, and gives the most that the level may be.
 ---@param extras Extras
 ---@param cap integer
 ---@return integer
 local function expire(extras, cap)
+  extras.told = nil
   if (extras.paused or 0) <= now then
     extras.paused = nil
+  end
+  if (extras.counted or 0) <= now then
+    extras.counted = nil
   end
   if (extras.sync_until or 0) <= now then
     extras.sync_total, extras.sync_until = nil, nil
@@ -56,33 +65,55 @@ local function expire(extras, cap)
   return cap
 end
 
+--- Stores a record that comes with a change or with ledgers.
 ---@param i integer
----@param expected integer the write count
----@param ceiling integer
----@param quota_notes string the rest of what the owner records of its quotas
----@return string|string[] answer
-local function commit(i, expected, ceiling, quota_notes)
-  local list, raw, at, tag = keys[i], answers[i], changes[i], nil
-  if apart and type(raw) == 'table' then
-    error(raw)
+---@param raw string
+---@param growth integer
+local function save_with_options(i, raw, growth)
+  local at, ledger_at = changes[i], ledgers[i]
+  local tag, ledger_key = at and ARGV[at + 1], ledger_at and require('keys').of(ARGV[1], 'ledger', keys[i])
+  if tag == 'retire' then
+    store.save_one(keys[size + i], raw, ARGV[at + 2])
+    return store.save_one(ledger_key, ARGV[ledger_at + 2], ARGV[at + 2])
+  elseif tag == 'touch' and growth == 0 then
+    store.touch(keys[i])
   end
+  values[stored + 1], values[stored + 2], stored = keys[size + i], raw, stored + 2
+  if ledger_key then
+    values[stored + 1], values[stored + 2], stored = ledger_key, ARGV[ledger_at + 2], stored + 2
+  end
+end
+
+---@param i integer
+local function commit(i)
+  local expected, ceiling, notes, has_refill, after = read(ORDER, orders, position)
+  if has_refill == 1 then
+    late, on_time, max, longest, tick, carry, next_tick, terms, after = read(REFILL, orders, after)
+  end
+  position = after
+
+  local list, raw, at, is_new = keys[i], answers[i], changes[i], false
   ---@cast raw string|false
   if at then
-    tag = ARGV[at + 1]
+    local tag = ARGV[at + 1]
     raw = require('change')[tag](raw, ARGV[at + 2], ARGV[at + 3], list, now)
+    is_new = tag == 'define' or tag == 'replace'
   end
-  if not raw then
-    return STALE
+  local stamp, writes, was, total, taken_at, _, rest
+  if raw then
+    stamp, writes, was, total, taken_at, _, rest = read(HEAD, raw)
   end
-  local stamp, writes, recorded, was, old_peak, old_total, last_taken, body, rest = read(HEAD, raw)
-  rest = rest + TAIL_SIZE
-  if stamp ~= owner or writes ~= expected or #raw + 1 < rest then
-    return STALE
+  if stamp ~= owner or writes ~= expected then
+    answers[i] = STALE
+    return
   end
-  local extras = #raw >= rest and cmsgpack.unpack(raw:sub(rest))
-
-  local length = all_empty and 0 or store.length(list)
-  local level, peak, total, taken_at = count(recorded, old_peak, old_total, last_taken, was, length, now)
+  local recorded, peak, extras = was, was, nil
+  if rest ~= '' then
+    recorded, peak, extras = record.decode_rest(rest)
+  end
+  local length = all_empty and 0 or call('LLEN', list)
+  local level
+  level, peak, total, taken_at = count(recorded, peak, total, taken_at, was, length, now)
 
   -- Nobody knows when the missing tokens were taken, so late ticks fill only the room that was surely there.
   local cap = extras and extras.gather and extras.gather > max and extras.gather or max
@@ -91,75 +122,59 @@ local function commit(i, expected, ceiling, quota_notes)
   room = (room > 0 and room or 0) + carry
   raised = raised < room and raised or room
   -- The ceiling may predate a refund, so only a new record or definition lowers the level to it.
-  level = (raised > level or tag == 'define' or tag == 'replace') and raised or level
+  level = (raised > level or is_new) and raised or level
   cap = extras and expire(extras, cap) or cap
   level = level < cap and level or cap
   -- A tick that came while this call was on its way met the old level.
   peak = now >= next_tick and recorded > level and recorded or level
 
   local growth = length_for(level, ceiling, total, longest, length, extras, now) - length
-  if length > 0 and (growth < 0 or length > was or at or size < LARGE_BATCH or (writes + i) % VERIFY_EVERY == 0) then
+  if length > 0 and (growth < 0 or length > was or at or (writes + i) % verify_every == 0) then
     store.verify(list, length)
   end
   local remark = length > was and 'rose' or growth > budget and 'more'
   if growth < 0 then
     store.trim(list, -growth)
-  elseif growth > 0 and budget > 0 then
-    growth = growth < budget and growth or budget
-    pushes[i], budget = growth, budget - growth
   else
-    growth = 0
+    growth = growth < budget and growth or budget
+    budget = budget - growth
   end
 
-  raw = pack(
-    LAYOUT, stamp, writes + 1, level, length + growth, peak, total, taken_at, #body, body,
-    schedule, ceiling, quota_notes, extras and record.encode_extras(extras) or ''
-  )
-  local ledger_at = ledgers[i]
-  local ledger_key = ledger_at and require('keys').of(prefix, 'ledger', list)
-  if tag == 'retire' then
-    store.save_one(keys[size + i], raw, ARGV[at + 2])
-    store.save_one(ledger_key, ARGV[ledger_at + 2], ARGV[at + 2])
+  length = length + growth
+  rest = (extras or level ~= length or peak ~= length) and record.encode_rest(level, peak, length, extras) or ''
+  raw = pack(LAYOUT, stamp, writes + 1, length, total, taken_at, ceiling, #rest, rest, terms, notes)
+  if at or ledgers[i] then
+    save_with_options(i, raw, growth)
   else
     values[stored + 1], values[stored + 2], stored = keys[size + i], raw, stored + 2
-    if ledger_key then
-      values[stored + 1], values[stored + 2], stored = ledger_key, ARGV[ledger_at + 2], stored + 2
-    end
   end
-  if tag == 'touch' and growth == 0 then
-    store.touch(list)
-  end
-  return remark and { remark, raw } or raw
+  answers[i], pushes[i] = remark and { remark, raw } or raw, growth
 end
 
-local position = 1
-for i = 1, size do
-  local which, expected, ceiling, quota_notes, next_position = read(ORDER, orders, position)
-  position = next_position
-  if which ~= refill then
-    refill, late, on_time, max, longest, tick, carry, next_tick, schedule = which, read(REFILL, refills, which)
-  end
-  local ok, answer = pcall(commit, i, expected, ceiling, quota_notes)
-  if not ok then
+---@param i integer
+---@param caught any
+local function commit_failed(i, caught)
+  local raw = answers[i]
+  if type(raw) == 'string' and not changes[i] and not record.decode(raw) then
     -- Reading the record again tells the owner what is wrong with it.
-    local raw = answers[i]
-    local unreadable = type(raw) == 'string' and not changes[i] and not record.decode(raw)
-    answer, pushes[i] = unreadable and STALE or require('answer')(answer), nil
+    answers[i] = STALE
+  else
+    local is_list, cause = pcall(store.length, keys[i])
+    answers[i] = require('answer')(type(raw) == 'table' and raw or is_list and caught or cause)
   end
-  answers[i] = answer
 end
 
-store.save(values, apart)
-local push = store.push
-for i = 1, size do
-  local growth = pushes[i]
-  local pushed = growth and push(keys[i], growth)
-  if growth and type(pushed) == 'table' then
-    -- The tokens stay held, or the next commit would count them as taken.
-    local r = assert(record.decode(answers[i][2] or answers[i] --[[@as string]]))
-    r.length = r.length - growth
-    store.save({ keys[size + i], record.encode(r) }, apart)
-    answers[i] = require('answer')(pushed)
-  end
+--- The tokens stay held, or the next commit would count them as taken.
+---@param i integer
+---@param caught any
+local function push_failed(i, caught)
+  local r = assert(record.decode(answers[i][2] or answers[i] --[[@as string]]))
+  r.length = r.length - pushes[i]
+  store.save({ keys[size + i], record.encode(r) }, apart)
+  answers[i] = require('answer')(caught)
 end
+
+batch.each(size, commit, commit_failed)
+store.save(values, apart)
+batch.each(size, store.pusher(keys, pushes), push_failed)
 return { micros, answers }

@@ -1,7 +1,5 @@
 -- A bucket's terms, as far as consumers' commands need them. definition.rs writes them.
 
-local record = require('record')
-
 ---@class Definition
 ---@field kind 'every'|'rate'|'cron'|'unpaced'
 ---@field max integer
@@ -17,14 +15,29 @@ local record = require('record')
 ---@field reserve integer in hundredths of a percent
 
 local KINDS = { 'every', 'rate', 'cron', 'unpaced' }
+local MOST_KNOWN = 1000
 
----@param body string of a record
+--- A function's variables outlast its call, so it decodes a definition once.
+---@type table<string, Definition>
+local known = {}
+local count = 0
+
+---@param bytes string
 ---@return Definition
-return function(body)
-  local terms = cmsgpack.unpack(body:sub(record.BIRTH_SIZE + 1))
-  return {
-    kind = KINDS[terms[1]], max = terms[2], longest = terms[10] > 0 and 0 or terms[2], tick = terms[3],
+return function(bytes)
+  local def = known[bytes]
+  if def then
+    return def
+  elseif count == MOST_KNOWN then
+    known, count = {}, 0
+  end
+  local terms = cmsgpack.unpack(bytes)
+  local concurrent = terms[10] or 0
+  def = {
+    kind = KINDS[terms[1]], max = terms[2], longest = concurrent > 0 and 0 or terms[2], tick = terms[3],
     amount = terms[4], period = terms[5], step = terms[6], quotas = terms[8], strict = terms[9],
-    concurrent = terms[10], lease = terms[11], reserve = terms[12],
+    concurrent = concurrent, lease = terms[11] or 0, reserve = terms[12] or 0,
   }
+  known[bytes], count = def, count + 1
+  return def
 end

@@ -49,7 +49,7 @@ end
 ---@param total integer
 ---@param longest integer
 ---@param length integer of the list now
----@param extras Extras|false
+---@param extras? Extras
 ---@param now integer
 ---@return integer
 function level.length(current, ceiling, total, longest, length, extras, now)

@@ -7,6 +7,7 @@
 -- Answer   {'found', length, record, the record with what was taken since counted, ledger}, where what is
 --          missing or unreadable is empty; {'moved'}; {'fault', cause}
 
+local batch = require('batch')
 local count = require('level').count
 local keys_of = require('keys').of
 local record = require('record')
@@ -16,7 +17,7 @@ local PEEK = 'PEEK    '
 
 local now, micros = require('clock').now()
 local prefix, caller, size, wishes = ARGV[1], ARGV[2], ARGV[3] + 0, ARGV[4]
-local keys, apart, answers = require('batch')(size)
+local keys, apart, answers = batch.open(size)
 local values = {}
 
 ---@param i integer
@@ -51,9 +52,10 @@ local function read(i)
   return { 'found', length, raw, record.encode(r), ledger or '' }
 end
 
-for i = 1, size do
-  local ok, answer = pcall(read, i)
-  answers[i] = ok and answer or require('answer')(answer)
-end
+batch.each(size, function(i)
+  answers[i] = read(i)
+end, function(i, caught)
+  answers[i] = require('answer')(caught)
+end)
 store.save(values, apart)
 return { micros, answers }

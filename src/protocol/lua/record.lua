@@ -10,6 +10,7 @@
 ---@field spent? integer tokens ever counted by `refilld spend`
 ---@field sync_total? integer the vendor allows this `total`
 ---@field sync_until? integer up to this time
+---@field told? integer 1 if a command has touched the list since the owner last wrote
 ---@field waiting? integer tickets in line
 ---@field arrival? integer when the last of them came, in microseconds
 ---@field oldest? integer when the first of them came
@@ -20,6 +21,7 @@
 ---@field offered? integer until when the list's tokens are for plain pops alone
 ---@field holding? integer slots in use
 ---@field leases_end? integer when the last lease runs out
+---@field counted? integer no lease runs out before this, so until then `holding` is exact
 ---@field lost_slots? integer slots whose holders Redis lost
 ---@field lost_until? integer when their leases have run out
 
@@ -31,40 +33,66 @@
 ---@field peak integer the highest level since the cursor
 ---@field total integer tokens ever taken
 ---@field taken_at integer when `total` last rose
----@field body string the birth, then the definition
+---@field ceiling integer the highest `total` that the quotas allow
+---@field extras Extras
+---@field tail string what only Rust writes: the definition, then the notes
+
+---@class Notes
 ---@field cursor integer ticks up to this time are credited
 ---@field next_tick integer
----@field ceiling integer the highest `total` that the quotas allow
 ---@field opens integer when the ceiling next rises
 ---@field reserved integer how much of the room under it is not for low priorities
----@field empty integer
----@field extras Extras
 
 local FORMAT = 2
-local TAIL = 'I6I6dI6I6B'
+local HEAD, LEVELS = '<c8I4I4I7I6i7Hc0', '<i6i6'
+local WHOLE = HEAD .. 'c0'
+local SHORTEST_TAIL = 19
+local pack, read = struct.pack, struct.unpack
 
 local record = {
   MARK = 'RFD' .. string.char(FORMAT),
-  HEAD = '<c8I4i6I4i6dI6Hc0',
-  TAIL_SIZE = 33,
-  BIRTH_SIZE = 12,
+  --- The stamp, `writes`, `length`, `total`, `taken_at`, `ceiling`, and the rest of the counts. The tail follows.
+  HEAD = HEAD,
   --- Added to the write count, it fails every commit that is under way.
   OUT_OF_STEP = 1000,
 }
-local LAYOUT = record.HEAD .. TAIL
+
+--- Redis's work grows with a record's size, so the usual one leaves these out.
+---@param level integer
+---@param peak integer
+---@param length integer
+---@param extras? Extras
+---@return string
+function record.encode_rest(level, peak, length, extras)
+  if extras and next(extras) then
+    return pack(LEVELS, level, peak) .. cmsgpack.pack(extras)
+  end
+  return level == length and peak == length and '' or pack(LEVELS, level, peak)
+end
+
+---@param rest string not empty
+---@return integer level
+---@return integer peak
+---@return Extras?
+function record.decode_rest(rest)
+  local level, peak, at = read(LEVELS, rest)
+  return level, peak, at <= #rest and cmsgpack.unpack(rest:sub(at)) or nil
+end
 
 ---@param raw string
 ---@return Record
 local function decode(raw)
-  local stamp, writes, level, length, peak, total, taken_at, body, cursor, next_tick, ceiling, opens, reserved,
-  empty, rest = struct.unpack(LAYOUT, raw)
-  local extras = rest <= #raw and cmsgpack.unpack(raw:sub(rest)) or {}
-  -- Written so that a NaN fails too.
-  assert(total >= 0 and ceiling == ceiling and type(extras) == 'table')
+  local stamp, writes, length, total, taken_at, ceiling, rest, at = read(HEAD, raw)
+  local level, peak, extras = length, length, nil
+  if rest ~= '' then
+    level, peak, extras = record.decode_rest(rest)
+  end
+  local tail = raw:sub(at)
+  extras = extras or {}
+  assert(#tail >= SHORTEST_TAIL and type(extras) == 'table')
   return {
     stamp = stamp, writes = writes, level = level, length = length, peak = peak, total = total,
-    taken_at = taken_at, body = body, cursor = cursor, next_tick = next_tick, ceiling = ceiling, opens = opens,
-    reserved = reserved, empty = empty, extras = extras,
+    taken_at = taken_at, ceiling = ceiling, extras = extras, tail = tail,
   }
 end
 
@@ -80,16 +108,22 @@ end
 ---@param r Record
 ---@return string
 function record.encode(r)
-  return struct.pack(
-    LAYOUT .. 'c0', r.stamp, r.writes, r.level, r.length, r.peak, r.total, r.taken_at, #r.body, r.body,
-    r.cursor, r.next_tick, r.ceiling, r.opens, r.reserved, r.empty, record.encode_extras(r.extras)
-  )
+  local rest = record.encode_rest(r.level, r.peak, r.length, r.extras)
+  return pack(WHOLE, r.stamp, r.writes, r.length, r.total, r.taken_at, r.ceiling, #rest, rest, r.tail)
 end
 
----@param extras Extras
+---@param r Record
 ---@return string
-function record.encode_extras(extras)
-  return next(extras) and cmsgpack.pack(extras) or ''
+function record.definition(r)
+  return (read('<Hc0', r.tail))
+end
+
+---@param r Record
+---@return Notes
+function record.notes(r)
+  local _, cursor, at = read('<Hc0I6', r.tail)
+  local _, to_tick, to_opening, reserved = cmsgpack.unpack_limit(r.tail, 3, at - 1)
+  return { cursor = cursor, next_tick = cursor + to_tick, opens = cursor + to_opening, reserved = reserved }
 end
 
 --- Says why a record cannot be used.

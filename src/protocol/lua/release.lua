@@ -44,14 +44,19 @@ return function(keys, args, prefix)
     buckets[i] = bucket.find(prefix, list, now)
     settles = settles or (used[i] or ticket.amounts[i]) ~= ticket.amounts[i]
   end
+  store.ignore_maxmemory(ticket.lists[1])
   grant.finish(prefix, name, ticket, buckets, used, now)
   local budget = store.BUDGET
   for i = 1, #ticket.lists do
     local b = buckets[i]
-    if b and (settles or (b.def.concurrent > 0 and not lacks_tokens(b))) then
+    local frees_slot = b and b.def.concurrent > 0 and not lacks_tokens(b)
+    if b and (settles or (frees_slot and not b.extras.waiting)) then
       budget = budget - bucket.save(b, now, budget)
     elseif b then
       bucket.write(b, now, 0)
+      if frees_slot then
+        bucket.wake_line(b)
+      end
     end
   end
   state.save(prefix, name, { v = state.FORMAT, state = 'released' }, state.SHORT)

@@ -2,8 +2,8 @@
 --
 -- KEYS     the record of one of the lists, which routes the call
 -- ARGV     the prefix; how many lists; how many new tickets to report of each; for each list its name,
---          the arrival after which tickets are new, and what holds it back besides these turns: 'held', 'more' or
---          'free'; then for each turn a tag and two values:
+--          the arrival after which tickets are new, and what holds it back besides these turns: 'held', 'more',
+--          'alike' or 'free'; then for each turn a tag and two values:
 --          ticket <name> <1 to hold all its lists back>, check <name> -, pops <list> <amount>; 'yielding'
 --          is a ticket that a new one of another share may come before
 -- Reply    {time in microseconds, {each list's record}, {each list's new tickets}, {each turn's outcome}}
@@ -13,7 +13,6 @@ local bucket = require('bucket')
 local grant = require('ticket.grant')
 local keys = require('keys')
 local line = require('ticket.line')
-local record = require('record')
 local state = require('ticket.state')
 local store = require('store')
 
@@ -63,7 +62,7 @@ local function in_line(name)
   local ticket = state.load(prefix, name)
   if not ticket then
     for i = 1, size do
-      line.leave(prefix, ARGV[3 * i + 1], open(ARGV[3 * i + 1]), name)
+      line.leave(prefix, ARGV[3 * i + 1], open(ARGV[3 * i + 1]), name, now)
     end
   elseif ticket.state == 'waiting' or ticket.state == 'granted' then
     if now - ticket.asked < state.PATIENCE then
@@ -170,7 +169,7 @@ end
 ---@return table[]
 local function newcomers(list, since)
   local found, new, key = {}, {}, keys.of(prefix, 'line', list)
-  local page = redis.call('ZRANGEBYSCORE', key, '(' .. since, '+inf', 'WITHSCORES', 'LIMIT', 0, page_size)
+  local page = redis.call('ZRANGEBYSCORE', key, '(' .. since, '+inf', 'WITHSCORES', 'LIMIT', '0', page_size)
   for i = 1, #page, 2 do
     local t = state.load(prefix, page[i])
     if t and t.lists then
@@ -211,20 +210,20 @@ for i = 1, size do
     local offered = extras.offered
     -- A ticket that the owner has yet to hear of keeps the list as it blocked it.
     local is_known = block and not is_passed(list, b, block[1]) or not (block or put_off or arrivals[i][1])
-    if is_known and (others == 'free' or (block and others == 'more')) then
+    if is_known and (others == 'free' or (block and others == 'more') or (others == 'alike' and next(blocks))) then
       line.unblock(extras)
     end
     if block then
       line.block(extras, block[1], block[2])
       extras.gather = is_known and block[2] > 0 and block[2] or extras.gather
     end
-    extras.offered = extras.blocked and (offered or 0) > now and offered or nil
+    extras.told, extras.offered = nil, extras.blocked and (offered or 0) > now and offered or nil
     if not (block or arrivals[i][1]) or not extras.oldest then
       line.measure(b)
     end
     budget = budget - math.max(bucket.write(b, now, budget), 0)
   end
-  records[i], opened[list] = b and record.encode(b) or '', nil
+  records[i], opened[list] = b and b.raw or '', nil
 end
 -- A ticket that left may have had lists besides those of this call.
 for _, b in pairs(opened) do

@@ -5,7 +5,7 @@
 
 local fault = require('fault')
 
-local call, try, unpack = redis.call, redis.pcall, unpack
+local call, try, format, unpack = redis.call, redis.pcall, string.format, unpack
 local TOKEN = '1'
 local CHUNK = 2000 -- `unpack` fails at 8,000 values
 
@@ -13,6 +13,13 @@ local store = {}
 
 --- The most tokens that one call pushes, so that it never holds Redis for long.
 store.BUDGET = 20000
+
+--- Redis 7.0 prints a number in a command as a float, which can take as long as the command.
+---@param number integer
+---@return string
+function store.digits(number)
+  return format('%d', number)
+end
 
 ---@param list string
 ---@return integer
@@ -35,12 +42,17 @@ function store.verify(list, length)
   end
 end
 
---- Redis checks only a script's first write against `maxmemory`, and never refuses this one. So a
---- trim, even of nothing, lets the rest of a script that lowers grants run on a full server.
 ---@param list string
 ---@param count integer
 function store.trim(list, count)
-  call('LTRIM', list, '0', -count - 1)
+  call('LTRIM', list, '0', store.digits(-count - 1))
+end
+
+--- Redis checks only a script's first write against `maxmemory`, and never refuses a trim. So a trim
+--- of nothing lets the rest of a script that lowers grants run on a full server.
+---@param list string
+function store.ignore_maxmemory(list)
+  call('LTRIM', list, '0', '-1')
 end
 
 --- Stores records and ledgers.
@@ -72,25 +84,39 @@ local tokens = { TOKEN, TOKEN, TOKEN, TOKEN, TOKEN, TOKEN, TOKEN, TOKEN }
 --- Tokens are all alike, and Redis appends to a list faster than it prepends.
 ---@param list string
 ---@param count integer at least 1
----@return integer|{err: string} reply
 function store.push(list, count)
   if not tokens[count] then
     for i = #tokens + 1, math.min(count, CHUNK) do
       tokens[i] = TOKEN
     end
     while count > CHUNK do
-      try('RPUSH', list, unpack(tokens))
+      call('RPUSH', list, unpack(tokens))
       count = count - CHUNK
     end
   end
-  return try('RPUSH', list, unpack(tokens, 1, count))
+  call('RPUSH', list, unpack(tokens, 1, count))
+end
+
+--- Gives a function that pushes `counts[i]` tokens to `lists[i]`, which saves a batch a call for each list.
+---@param lists string[]
+---@param counts table<integer, integer>
+---@return fun(i: integer)
+function store.pusher(lists, counts)
+  return function(i)
+    local count = counts[i]
+    if tokens[count] then
+      call('RPUSH', lists[i], unpack(tokens, 1, count))
+    elseif count and count > 0 then
+      store.push(lists[i], count)
+    end
+  end
 end
 
 --- Changes nothing, but Redis tells the daemon that watches the list.
 ---@param list string
 function store.touch(list)
   call('RPUSH', list, TOKEN)
-  store.trim(list, 1)
+  call('LTRIM', list, '0', '-2')
 end
 
 return store

@@ -7,7 +7,7 @@ use super::list::{Lack, List};
 use super::queue::{First, Lists, Queue, Ticket};
 use super::shares::{Place, Shares};
 use crate::protocol::serve::{Arrival, Others, Outcome, PAGE, Serve, Served, TicketName, Turn};
-use crate::rule::{Micros, next_multiple};
+use crate::rule::{Extras, Micros, next_multiple};
 
 /// How often to ask whether a ticket's worker is still there.
 const CHECK: Micros = 10_000_000;
@@ -135,13 +135,12 @@ impl Group {
             } else {
                 list.wanted = true;
             }
-            let is_alone = record.state.extras().waiting == 1 && list.lack == Some(Lack::Tokens);
-            if let ([only], true) = (&arrivals[..], is_alone && line.others == Others::Free) {
-                self.note_short(only, now);
-            }
             // The ticket that it held back needs its own `gather` again.
             if line.others == Others::Held && self.last.finished > 0 {
                 self.changed(&line.list);
+            }
+            if line.others != Others::Held {
+                self.note_short(&line.list, &record.state.extras(), now);
             }
             // Redis has kept a block for tickets that may turn out not to need it.
             let may_be_stale = line.others != Others::Free || !arrivals.is_empty();
@@ -174,12 +173,21 @@ impl Group {
         self.queues.iter().any(|(lists, queue)| queue.held(lists).contains(list))
     }
 
-    /// A ticket that is alone in line has blocked its list by itself, and need not be tried to learn why.
-    fn note_short(&mut self, arrival: &Arrival, now: Micros) -> Option<()> {
-        let queue = self.queues.get_mut(&arrival.lists[..]).filter(|_| arrival.lists.len() == 1)?;
-        if queue.tickets.values().eq([&arrival.name]) {
+    /// A ticket for this list alone need not be tried, if it would only block the list as it is blocked.
+    fn note_short(&mut self, list: &Arc<str>, block: &Extras, now: Micros) -> Option<()> {
+        let known = self.lists.get(list).filter(|known| !known.wanted && known.lack.is_some())?;
+        let queue = self.queues.get_mut(std::slice::from_ref(list))?;
+        let (place, name) = queue.tickets.first_key_value()?;
+        let amount = *self.tickets.get(name).filter(|ticket| !ticket.is_pops)?.amounts.first()?;
+        let needs_the_same = amount == block.gather || (block.gather == 0 && known.is_unpaced);
+        if queue.first == First::Untried
+            && place.priority() == block.priority
+            && block.priority >= 0
+            && needs_the_same
+        {
+            let name = name.clone();
             queue.first = First::Sent;
-            self.fell_short(&arrival.name, &[0], now);
+            self.fell_short(&name, &[0], now);
         }
         Some(())
     }

@@ -1,6 +1,6 @@
 //! What a group knows of one of its lists.
 
-use crate::rule::{Micros, Plan, State};
+use crate::rule::{Micros, Plan, Schedule, State};
 
 /// How long plain pops wait for another turn after they have left one unused: at first, and at most.
 const UNUSED_TURN: (Micros, Micros) = (50_000, 1_000_000);
@@ -14,6 +14,7 @@ pub struct List {
     pub wanted: bool,
     pub tickets: usize,
     pub lack: Option<Lack>,
+    pub is_unpaced: bool,
     /// The longest that it gets; 0 where nobody can pop.
     longest: i64,
     slots: Option<i64>,
@@ -35,6 +36,7 @@ pub enum Lack {
 impl List {
     pub fn define(&mut self, plan: &Plan) {
         (self.longest, self.slots) = (plan.longest(), plan.slots.map(|slots| slots.count));
+        self.is_unpaced = plan.schedule == Schedule::Unpaced;
     }
 
     /// New tickets that did not wake the owner can wait until there are tokens.

@@ -58,6 +58,7 @@ impl Group {
             since: self.lists.get(list).map_or(0, |list| list.since),
             others: match held.contains_key(&**list) {
                 true => Others::Held,
+                false if has_more && untried.len() == 1 => Others::Alike,
                 false if has_more => Others::More,
                 false => Others::Free,
             },

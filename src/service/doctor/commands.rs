@@ -51,7 +51,6 @@ const PROBES: &[(&str, &str, Need)] = &[
     ("zadd", "KEY 1 a", NO_TICKETS),
     ("zrem", "KEY a", NO_TICKETS),
     ("zcard", "KEY", NO_TICKETS),
-    ("zcount", "KEY 0 0", NO_TICKETS),
     ("zrange", "KEY 0 0", NO_TICKETS),
     ("zrangebyscore", "KEY 0 0", NO_TICKETS),
     ("zremrangebyscore", "KEY 0 0", NO_TICKETS),

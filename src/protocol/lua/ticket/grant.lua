@@ -2,6 +2,7 @@
 
 local level = require('level')
 local line = require('ticket.line')
+local record = require('record')
 local settle = require('settle')
 local slots = require('ticket.slots')
 
@@ -60,7 +61,7 @@ function grant.is_short(b, amount, priority, now)
     return true
   elseif amount > 0 then
     local offered = (extras.offered or 0) > now and b.length or 0
-    local ceiling = priority < 0 and b.ceiling - b.reserved or b.ceiling
+    local ceiling = priority < 0 and b.def.reserve > 0 and b.ceiling - record.notes(b).reserved or b.ceiling
     local needed = grant.level_needed(b, amount, priority)
     if level.room(ceiling, b.total, extras, now) - offered < amount or (needed > 0 and b.level - offered < needed) then
       return true
@@ -123,7 +124,7 @@ function grant.finish(prefix, name, ticket, buckets, used, now)
   for i, list in ipairs(ticket.lists) do
     local b = buckets[i]
     if ticket.state ~= 'held' then
-      line.leave(prefix, list, b, name)
+      line.leave(prefix, list, b, name, now)
     end
     if b and ticket.paid then
       slots.free(b, name)

@@ -3,14 +3,18 @@
 
 local keys = require('keys')
 local state = require('ticket.state')
+local store = require('store')
+
+local OLDEST_ERROR = 100 -- ms by which a record may overstate the longest wait
 
 local line = { MOST = 100000 }
 
 ---@param prefix string
 ---@param list string
+---@param b? Bucket
 ---@return integer
-function line.size(prefix, list)
-  return redis.call('ZCARD', keys.of(prefix, 'line', list))
+function line.size(prefix, list, b)
+  return b and b.extras.oldest and b.extras.waiting or redis.call('ZCARD', keys.of(prefix, 'line', list))
 end
 
 --- Lets pops and new tickets at the list again.
@@ -55,8 +59,8 @@ end
 ---@return boolean joined
 function line.join(prefix, list, b, name, micros)
   local key, arrival = keys.of(prefix, 'line', list), math.max(micros, (b and b.extras.arrival or 0) + 1)
-  local joined = redis.call('ZADD', key, 'NX', arrival, name) == 1
-  redis.call('PEXPIRE', key, state.SHORT)
+  local joined = redis.call('ZADD', key, 'NX', store.digits(arrival), name) == 1
+  redis.call('PEXPIRE', key, store.digits(state.SHORT))
   if joined and b then
     local extras = b.extras
     extras.arrival = arrival
@@ -73,8 +77,15 @@ end
 ---@param list string
 ---@param b? Bucket
 ---@param name string
-function line.leave(prefix, list, b, name)
-  if redis.call('ZREM', keys.of(prefix, 'line', list), name) == 1 and b then
+---@param now integer
+function line.leave(prefix, list, b, name, now)
+  if redis.call('ZREM', keys.of(prefix, 'line', list), name) == 0 or not b then
+    return
+  end
+  local extras = b.extras
+  if (extras.waiting or 0) > 1 and now - (extras.oldest or 0) < OLDEST_ERROR then
+    extras.waiting = extras.waiting - 1
+  else
     line.measure(b)
   end
 end

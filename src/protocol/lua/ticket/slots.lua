@@ -1,24 +1,49 @@
 -- The holders of a bucket with `concurrent`: a sorted set of tickets, by the end of their leases.
 
 local keys = require('keys')
+local record = require('record')
+local store = require('store')
 
 local slots = {}
 
---- The slots in use, once leases that have run out are dropped.
+--- Drops the leases that have run out, and counts the rest.
+---@param b Bucket
+---@param now integer
+local function count(b, now)
+  local extras, key = b.extras, keys.of(b.prefix, 'holders', b.list)
+  local first, expired = redis.call('ZRANGE', key, '0', '0', 'WITHSCORES')[2], 0
+  if first and first + 0 <= now then
+    expired = redis.call('ZREMRANGEBYSCORE', key, '-inf', store.digits(now))
+    first = redis.call('ZRANGE', key, '0', '0', 'WITHSCORES')[2]
+  end
+  local holding = first and redis.call('ZCARD', key) or 0
+  local missing = (extras.holding or 0) - expired - holding
+  -- Redis may evict the set, since it expires. Its holders are still at work.
+  if missing > 0 and (extras.leases_end or 0) > now then
+    extras.lost_slots, extras.lost_until = (extras.lost_slots or 0) + missing, extras.leases_end
+  end
+  extras.holding, extras.leases_end = first and holding, first and extras.leases_end
+  extras.counted = first and first + 0 or now + b.def.lease
+  if expired > 0 then
+    -- The caller may store nothing, and these would then seem to be missing.
+    b.raw = record.encode(b)
+    store.save_one(b.record_key, b.raw)
+  end
+end
+
+--- The slots in use.
 ---@param b Bucket
 ---@param now integer
 ---@return integer
 function slots.in_use(b, now)
-  local extras, key = b.extras, keys.of(b.prefix, 'holders', b.list)
-  if extras.holding then
-    redis.call('ZREMRANGEBYSCORE', key, '-inf', now)
-  end
-  local holding = redis.call('ZCOUNT', key, now + 1, '+inf')
-  extras.holding, extras.leases_end = holding > 0 and holding or nil, holding > 0 and extras.leases_end or nil
+  local extras = b.extras
   if (extras.lost_until or 0) <= now then
     extras.lost_slots, extras.lost_until = nil, nil
   end
-  return holding + (extras.lost_slots or 0)
+  if (extras.counted or 0) <= now then
+    count(b, now)
+  end
+  return (extras.holding or 0) + (extras.lost_slots or 0)
 end
 
 ---@param b Bucket
@@ -36,9 +61,10 @@ end
 ---@param now integer
 function slots.hold(b, name, ends, now)
   local extras, key = b.extras, keys.of(b.prefix, 'holders', b.list)
-  extras.holding = (extras.holding or 0) + redis.call('ZADD', key, ends, name)
+  extras.holding = (extras.holding or 0) + redis.call('ZADD', key, store.digits(ends), name)
   extras.leases_end = math.max(extras.leases_end or 0, ends)
-  redis.call('PEXPIRE', key, extras.leases_end - now + 1)
+  extras.counted = extras.counted and math.min(extras.counted, ends)
+  redis.call('PEXPIRE', key, store.digits(extras.leases_end - now + 1))
 end
 
 ---@param b Bucket

@@ -1,6 +1,7 @@
 -- What Redis knows of one ticket. The ticket's own key is only the list that wakes its worker.
 
 local fault = require('fault')
+local store = require('store')
 
 ---@class Ticket
 ---@field v integer the format
@@ -38,7 +39,7 @@ end
 ---@param name? string
 function state.check_name(prefix, name)
   local stem = prefix .. ':ticket:'
-  if not name or #name <= #stem or #name > 600 or name:sub(1, #stem) ~= stem then
+  if not name or #name <= #stem or #name > 600 or name:find(stem, 1, true) ~= 1 then
     fault.raise("the first key must be a ticket: '" .. stem .. "', then up to 512 bytes that no other ticket has")
   end
 end
@@ -60,14 +61,14 @@ end
 ---@param ticket Ticket|{v: integer, state: string}
 ---@param ttl integer
 function state.save(prefix, name, ticket, ttl)
-  redis.call('SET', state.key(prefix, name), cmsgpack.pack(ticket), 'PX', ttl)
+  redis.call('SET', state.key(prefix, name), cmsgpack.pack(ticket), 'PX', store.digits(ttl))
 end
 
 --- Ends its worker's BRPOP.
 ---@param name string
 function state.wake(name)
   redis.call('RPUSH', name, '1')
-  redis.call('PEXPIRE', name, state.PATIENCE)
+  redis.call('PEXPIRE', name, store.digits(state.PATIENCE))
 end
 
 return state
