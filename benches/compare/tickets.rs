@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use redis::{Cmd, Connection};
 use refilld::text::{counted, grouped};
 
-use crate::measure::{cpu, medians, percentile};
+use crate::measure::{RUNS, cpu, medians, percentile};
 use crate::report::Report;
 use crate::support::{Daemon, Outcome, Redis, Servers, Site, query, wait_until};
 
@@ -71,7 +71,7 @@ fn beside_bottleneck(report: &mut Report) {
     report.table(&["Redis CPU for a job with a slot and a weight", "refilld, µs", "Bottleneck, µs", "Ratio"]);
     for (label, bucket, slots, workers) in loads {
         let bench = Bench::start();
-        let costs = medians(2, 3, |rival| {
+        let costs = medians(2, RUNS, |rival| {
             let mut command = Command::new("node");
             command
                 .args(["tickets.cjs", ["refilld", "bottleneck"][rival], &bench.redis().url(), "1.5"])

@@ -4,13 +4,15 @@ use std::time::Duration;
 
 use super::compare::together;
 use super::limiters::local::queued;
-use super::limiters::{gcra, library, refilld};
+use super::limiters::{gcra, library, refilld, timer};
 use super::play::Job;
 use super::request::{Charge, Request, SECOND};
 use super::table::show;
 use crate::report::Report;
 
 pub const CONFIG: &str = "buckets.mail.rate = '14/s'";
+/// The same terms with no pace.
+const AS_QUOTA: &str = "buckets.mail.quota = { limit = 14, within = '1s' }";
 const RATE: u64 = 14;
 const SECONDS: u64 = 30;
 
@@ -36,6 +38,8 @@ pub fn job() -> Job {
 pub fn section(report: &mut Report) {
     let limiters = vec![
         ("refilld", refilld::waiters(CONFIG)),
+        ("refilld, as a quota", refilld::waiters(AS_QUOTA)),
+        ("A bare timer and BRPOP", timer::pushing("mail", RATE)),
         ("Bottleneck", library::bottleneck()),
         ("Bottleneck, tuned", library::tuned_bottleneck()),
         ("rate-limiter-flexible", library::flexible()),

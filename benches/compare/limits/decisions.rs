@@ -123,6 +123,11 @@ pub fn costs(report: &mut Report) {
         ("refilld, with `HEADERS`", &small, refilld(function("user"), "user", FEW, &["HEADERS"])),
         ("refilld, with `burst`", &small, refilld(function("bursty"), "bursty", FEW, &[])),
         ("refilld by EVALSHA", &small, refilld(caller(&small, "allow_user", false), "user", FEW, &[])),
+        (
+            "A script that does nothing",
+            &small,
+            refilld(["EVALSHA".into(), script(&small, "return 0")], "user", FEW, &[]),
+        ),
         ("Lazy bucket, two Lua calls", &small, each_rate(("lazy", ROOMY, FEW), lazily)),
         ("Lazy bucket, WATCH", &small, each_rate(("watch", ROOMY, FEW), watch_and_set)),
     ];
@@ -142,7 +147,7 @@ pub fn costs(report: &mut Report) {
     } else {
         eprintln!("Python's limits is left out; `scripts/bench peers` installs it.");
     }
-    let figures = medians(rivals.len(), RUNS, |i| {
+    let figures = medians(rivals.len(), 2 * RUNS - 1, |i| {
         let (_, redis, ask) = &rivals[i];
         let load = load(redis, SPELL, |connection| {
             ask(connection);

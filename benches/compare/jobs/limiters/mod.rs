@@ -5,6 +5,7 @@ pub mod library;
 pub mod local;
 pub mod refilld;
 pub mod set_nx;
+pub mod timer;
 
 use anyhow::Result;
 

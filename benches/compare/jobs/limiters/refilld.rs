@@ -72,7 +72,7 @@ fn pop(connection: &mut Connection, words: &[&str]) -> Result<bool> {
     Ok(query::<Value>(connection, words)? != Value::Nil)
 }
 
-struct Waiter(Connection);
+pub struct Waiter(pub Connection);
 
 impl Client for Waiter {
     fn acquire(&mut self, request: &Request) -> Result<bool> {
