@@ -245,9 +245,11 @@ fn a_member_that_has_no_record_yet_is_waited_for() {
     daemon.load("buckets.new = { key = 'crawl:new', rate = '1/s' }");
     bench.commit(&mut daemon);
     assert_eq!(bench.woken(), ["a"]);
+    // A set of a million that keeps changing is read again after 15 s.
+    assert_eq!(bench.at(17_000).try_acquire("typo", "crawl:nwe", "1"), Ok(false));
     assert!(
         bench
-            .at(6_000)
+            .at(31_000)
             .try_acquire("typo", "crawl:nwe", "1")
             .unwrap_err()
             .to_string()

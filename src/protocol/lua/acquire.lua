@@ -13,7 +13,7 @@ local request = require('ticket.request')
 local slots = require('ticket.slots')
 local state = require('ticket.state')
 
-local NEW_MEMBER = 5000 -- ms that a daemon gets to find a member that was just added to its set
+local NEW_MEMBER = 30000 -- ms that a daemon gets to find a new member, which in the largest set takes half of that
 local MOST_UNREAD = 128 -- tickets that join a line without waking its owner
 
 --- The ticket as Redis knows it, if it is the one that the call describes.
@@ -43,8 +43,9 @@ end
 ---@return table<integer, Bucket> buckets
 ---@return boolean all every list has one
 local function open(prefix, ticket, now)
-  local buckets, all = {}, true
-  for i, list in ipairs(ticket.lists) do
+  local lists, buckets, all = ticket.lists, {}, true
+  for i = 1, #lists do
+    local list = lists[i]
     local b = bucket.find(prefix, list, now)
     local most = b and grant.most(b, ticket.priority)
     if b and grant.amount(ticket, i) > most then
@@ -77,7 +78,8 @@ end
 ---@param now integer
 ---@return boolean
 local function can_pass(ticket, buckets, in_line, now)
-  for i, b in ipairs(buckets) do
+  for i = 1, #buckets do
+    local b = buckets[i]
     local extras, amount = b.extras, grant.amount(ticket, i)
     local behind = extras.blocked and (extras.priority or 0) >= ticket.priority and (amount > 0 or b.def.concurrent > 0)
     if in_line then
@@ -99,7 +101,8 @@ end
 local function hold(prefix, name, ticket, buckets, stored, now)
   local spends, lease = not ticket.paid, 0
   grant.give(name, ticket, buckets, nil, now)
-  for _, b in ipairs(buckets) do
+  for i = 1, #buckets do
+    local b = buckets[i]
     lease = math.max(lease, b.def.lease)
     if stored then
       line.leave(prefix, b.list, b, name, now)
@@ -108,8 +111,8 @@ local function hold(prefix, name, ticket, buckets, stored, now)
   ticket.state, ticket.heard = 'held', true
   state.save(prefix, name, ticket, lease + state.LONG)
   local write = spends and bucket.save or bucket.write
-  for _, b in ipairs(buckets) do
-    write(b, now, 0)
+  for i = 1, #buckets do
+    write(buckets[i], now, 0)
   end
 end
 
