@@ -81,10 +81,10 @@ end
 --- The most that the level may be.
 ---@param b Bucket
 ---@return integer
-function bucket.cap(b)
+local function cap(b)
   local def, extras = b.def, b.extras
-  local cap = math.max(def.max, extras.gather or 0, def.strict and extras.catches_up and def.quotas[1][1] or 0)
-  return extras.backoff and math.min(cap, def.tick) or cap
+  local most = math.max(def.max, extras.gather or 0, def.strict and extras.catches_up and def.quotas[1][1] or 0)
+  return extras.backoff and math.min(most, def.tick) or most
 end
 
 --- Stores a changed bucket, and brings its list in line with it.
@@ -99,11 +99,11 @@ function bucket.write(b, now, budget, length)
   -- A large ticket often waits for room in the window. The pace of that time is kept for those behind it.
   local gathers = b.def.strict and (extras.gather or 0) > b.def.max
   extras.catches_up = extras.waiting and (gathers or extras.catches_up) and 1 or nil
-  b.level = math.max(math.min(b.level, bucket.cap(b)), DEEPEST_DEBT)
-  b.peak = math.max(b.peak, b.level)
+  b.level = math.max(math.min(b.level, cap(b)), DEEPEST_DEBT)
+  b.peak = b.level > b.peak and b.level or b.peak
   length = length or level.length(b.level, b.ceiling, b.total, b.def.longest, b.length, b.extras, now)
   local wanted = length - b.length
-  local growth = math.min(wanted, budget)
+  local growth = wanted < budget and wanted or budget
   b.length = b.length + growth
   if growth < 0 then
     store.trim(b.list, -growth)
@@ -141,7 +141,7 @@ function bucket.save(b, now, budget)
     store.touch(b.list)
   end
   bucket.wake_line(b)
-  return math.max(growth, 0), more
+  return growth > 0 and growth or 0, more
 end
 
 ---@param buckets Bucket[]

@@ -12,6 +12,8 @@ local grant = require('ticket.grant')
 local state = require('ticket.state')
 local store = require('store')
 
+local RELEASED = { v = state.FORMAT, state = 'released' }
+
 --- Then a free slot is of no use before the owner's next commit, and need not wake it.
 ---@param b Bucket
 ---@return boolean
@@ -39,10 +41,12 @@ return function(keys, args, prefix)
   end
 
   local used, buckets, settles = {}, {}, ticket.state ~= 'held'
-  for i, list in ipairs(ticket.lists) do
-    used[i] = args[i] and arguments.integer(args[i], 'what was used', 0, 1e12)
-    buckets[i] = bucket.find(prefix, list, now)
-    settles = settles or (used[i] or ticket.amounts[i]) ~= ticket.amounts[i]
+  for i = 1, #ticket.lists do
+    if args[i] then
+      used[i] = arguments.integer(args[i], 'what was used', 0, 1e12)
+      settles = settles or used[i] ~= ticket.amounts[i]
+    end
+    buckets[i] = bucket.find(prefix, ticket.lists[i], now)
   end
   store.ignore_maxmemory(ticket.lists[1])
   grant.finish(prefix, name, ticket, buckets, used, now)
@@ -59,6 +63,6 @@ return function(keys, args, prefix)
       end
     end
   end
-  state.save(prefix, name, { v = state.FORMAT, state = 'released' }, state.SHORT)
+  state.save(prefix, name, RELEASED, state.SHORT)
   return 1
 end

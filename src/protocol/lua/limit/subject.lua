@@ -127,6 +127,8 @@ local function layout_of(count, text)
     text, texts)
 end
 
+--- It starts with room for two rules.
+---@type (integer|string)[]
 local values = { 0, 0, 0, 0, 0, 0, 0, 0 }
 
 ---@param counts Counts

@@ -27,8 +27,9 @@ function grant.most(b, priority)
   local def = b.def
   local gathers = def.strict or def.kind == 'unpaced'
   local most = gathers and math.huge or def.max - reserve(b, def.max, priority)
-  for _, quota in ipairs(def.quotas) do
-    most = math.min(most, quota[1] - reserve(b, quota[1], priority))
+  for i = 1, #def.quotas do
+    local limit = def.quotas[i][1]
+    most = math.min(most, limit - reserve(b, limit, priority))
   end
   return most
 end
@@ -100,11 +101,11 @@ end
 ---@param lease? integer in place of each bucket's own
 ---@param now integer
 function grant.give(name, ticket, buckets, lease, now)
-  for i, b in ipairs(buckets) do
-    local amount = grant.amount(ticket, i)
-    settle(b, -amount, 0, now)
-    if b.def.kind == 'unpaced' then
-      b.level = math.max(b.level, 0)
+  for i = 1, #buckets do
+    local b = buckets[i]
+    settle(b, -grant.amount(ticket, i), 0, now)
+    if b.level < 0 and b.def.kind == 'unpaced' then
+      b.level = 0
     end
     if b.def.concurrent > 0 then
       slots.hold(b, name, now + (lease or b.def.lease), now)
@@ -121,10 +122,10 @@ end
 ---@param used? integer[]
 ---@param now integer
 function grant.finish(prefix, name, ticket, buckets, used, now)
-  for i, list in ipairs(ticket.lists) do
+  for i = 1, #ticket.lists do
     local b = buckets[i]
     if ticket.state ~= 'held' then
-      line.leave(prefix, list, b, name, now)
+      line.leave(prefix, ticket.lists[i], b, name, now)
     end
     if b and ticket.paid then
       slots.free(b, name)

@@ -11,6 +11,7 @@ local hash = {}
 local LAST = 1024
 --- Slots that have just moved here can put empty places before the hash.
 local MOST_EMPTY = 8
+local NO_LIMITS = 'Redis has no limits; if the config has, wait for refilld to store them'
 
 --- The next place on this node.
 ---@param root string
@@ -77,7 +78,7 @@ function hash.open(root)
       local value = redis.pcall('HGET', key, field)
       -- The first place is most often the one, and a field that is there proves it.
       if type(value) ~= 'string' and not (is_found and not value) then
-        key = hash.find(root) or fault.raise('Redis has no limits; if the config has, wait for refilld to store them')
+        key = hash.find(root) or fault.raise(NO_LIMITS) --[[@as string]]
         value = redis.call('HGET', key, field)
       end
       is_found = true
