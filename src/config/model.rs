@@ -3,6 +3,8 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use arcstr::ArcStr;
+
 use super::problem::quoted;
 use super::redis::settings::RedisSettings;
 use crate::rule::Plan;
@@ -30,7 +32,7 @@ pub struct Config {
 pub struct Bucket {
     pub name: String,
     /// The list; for a family, what its members' lists start with, colon included.
-    pub key: Arc<str>,
+    pub key: ArcStr,
     pub plan: Arc<Plan>,
 }
 
@@ -43,7 +45,7 @@ pub struct Family {
 #[derive(Debug, PartialEq, Eq)]
 pub enum Members {
     /// The members' lists.
-    Listed(Vec<Arc<str>>),
+    Listed(Vec<ArcStr>),
     /// The key of a Redis set.
     Set(String),
 }
@@ -58,7 +60,7 @@ impl Bucket {
     }
 
     /// The list of a family's member, or why it cannot have one.
-    pub fn list_of(&self, member: &[u8], redis: &RedisSettings) -> Result<Arc<str>, String> {
+    pub fn list_of(&self, member: &[u8], redis: &RedisSettings) -> Result<ArcStr, String> {
         member_list(&self.key, member, redis)
     }
 }
@@ -68,7 +70,7 @@ pub fn describe_lists(key: &str, members: Option<&Members>) -> String {
     format!("{key}{}", members.map_or("", |_| "<member>"))
 }
 
-pub(super) fn member_list(stem: &str, member: &[u8], redis: &RedisSettings) -> Result<Arc<str>, String> {
+pub(super) fn member_list(stem: &str, member: &[u8], redis: &RedisSettings) -> Result<ArcStr, String> {
     let list = str::from_utf8(member).map_err(|_| "is not UTF-8".to_owned()).and_then(|member| {
         let list = [stem, member].concat();
         check_name(member).and_then(|()| redis.check_list(&list)).map(|()| list.into())

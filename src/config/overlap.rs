@@ -1,7 +1,8 @@
 //! Checks across tables and files: no name or list is used twice, and there are not too many.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+
+use arcstr::ArcStr;
 
 use super::model::{MOST_BUCKETS, Members, describe_lists};
 use super::problem::{Place, Problems, quoted};
@@ -14,8 +15,8 @@ const MOST_OVERRIDES: usize = 10_000;
 #[derive(Default)]
 pub(super) struct Overlaps {
     names: HashMap<String, Place>,
-    lists: HashMap<Arc<str>, Place>,
-    stems: BTreeMap<Arc<str>, Place>,
+    lists: HashMap<ArcStr, Place>,
+    stems: BTreeMap<ArcStr, Place>,
     sets: Vec<(String, Place)>,
     overrides: usize,
     buckets: usize,
@@ -45,13 +46,7 @@ impl Overlaps {
         }
     }
 
-    pub fn bucket(
-        &mut self,
-        key: &Arc<str>,
-        members: Option<&Members>,
-        place: Place,
-        problems: &mut Problems,
-    ) {
+    pub fn bucket(&mut self, key: &ArcStr, members: Option<&Members>, place: Place, problems: &mut Problems) {
         let before = self.buckets;
         self.buckets += match members {
             None => 1,
@@ -91,7 +86,7 @@ impl Overlaps {
     }
 
     /// Two families could name the same list if one's stem starts the other's.
-    fn family(&mut self, stem: &Arc<str>, place: Place) -> Option<Place> {
+    fn family(&mut self, stem: &ArcStr, place: Place) -> Option<Place> {
         let shorter = stem.match_indices(':').find_map(|(at, _)| self.stems.get(&stem[..=at]));
         let longer = self.stems.range(stem.clone()..).next().filter(|(other, _)| other.starts_with(&**stem));
         let rival = shorter.or(longer.map(|(_, place)| place)).cloned();

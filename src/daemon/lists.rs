@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use arcstr::ArcStr;
 use tracing::{error, info};
 
 use crate::config::{Bucket, Config, Family, MOST_BUCKETS, Members};
@@ -13,7 +14,7 @@ use crate::text::{counted, grouped, printable};
 pub struct ListTable {
     config: Arc<Config>,
     /// Ordinary buckets, by list. They override a family's member that has the same one.
-    buckets: HashMap<Arc<str>, Arc<Served>>,
+    buckets: HashMap<ArcStr, Arc<Served>>,
     /// By name.
     families: HashMap<String, MemberTable>,
     lists: usize,
@@ -22,7 +23,7 @@ pub struct ListTable {
 struct MemberTable {
     served: Arc<Served>,
     /// Each member's list, with the scan that last saw it.
-    members: HashMap<Arc<str>, u32>,
+    members: HashMap<ArcStr, u32>,
     scan: u32,
     /// The members that this scan could not serve, with the first one's cause, and how many the last could not.
     unserved: Option<(usize, String)>,
@@ -132,7 +133,7 @@ impl ListTable {
         self.buckets.values().chain(self.families.values().map(|table| &table.served))
     }
 
-    fn lists(&self) -> impl Iterator<Item = (&Arc<str>, &Arc<Served>)> {
+    fn lists(&self) -> impl Iterator<Item = (&ArcStr, &Arc<Served>)> {
         let members =
             self.families.values().flat_map(|table| table.members.keys().map(|list| (list, &table.served)));
         self.buckets.iter().chain(members.filter(|(list, _)| !self.buckets.contains_key(*list)))

@@ -1,7 +1,8 @@
 //! Builds calls of `lua/commit.lua`, and reads their answers.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
+use arcstr::ArcStr;
 use redis::{Cmd, Value};
 
 use super::definition::Definition;
@@ -16,7 +17,7 @@ pub static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!(
 /// One bucket's part of a call.
 #[derive(Debug, Clone)]
 pub struct Commit {
-    pub list: Arc<str>,
+    pub list: ArcStr,
     /// The commit is refused unless the record has this count.
     pub writes: u32,
     pub refill: Refill,

@@ -1,7 +1,8 @@
 //! Builds calls of `lua/read.lua`, and reads their answers.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
+use arcstr::ArcStr;
 use redis::{Cmd, Value};
 
 use super::keys::Keys;
@@ -15,7 +16,7 @@ pub static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!(
 
 #[derive(Debug, Clone)]
 pub struct Read {
-    pub list: Arc<str>,
+    pub list: ArcStr,
     pub wish: Wish,
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
+use arcstr::ArcStr;
 use redis::{Cmd, Value};
 
 use super::keys::Keys;
@@ -27,7 +28,7 @@ pub struct Serve {
 
 #[derive(Debug, Clone)]
 pub struct Line {
-    pub list: Arc<str>,
+    pub list: ArcStr,
     /// Tickets that came after this are new to the caller.
     pub since: Micros,
     pub others: Others,
@@ -55,7 +56,7 @@ pub enum Turn {
         yields: bool,
     },
     Pops {
-        list: Arc<str>,
+        list: ArcStr,
         amount: i64,
     },
     /// Only finds out whether the ticket is still in line.
@@ -82,7 +83,7 @@ pub struct Arrival {
     pub granted: bool,
     pub priority: i64,
     pub share: Vec<u8>,
-    pub lists: Vec<Arc<str>>,
+    pub lists: Vec<ArcStr>,
     /// Empty if it has its tokens, and wants only slots.
     pub amounts: Vec<i64>,
 }

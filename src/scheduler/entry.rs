@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use arcstr::ArcStr;
+
 use super::activity::LazyActivity;
 use super::event::{NodeId, Served};
 use super::queue::Lane;
@@ -13,7 +15,7 @@ use crate::telemetry::metrics::Gauges;
 use crate::text::printable;
 
 pub struct Entry {
-    pub list: Arc<str>,
+    pub list: ArcStr,
     pub served: Arc<Served>,
     /// Of this daemon's config. The record has the one in force.
     pub definition: Definition,
@@ -93,7 +95,7 @@ pub struct Flags {
 }
 
 impl Entry {
-    pub fn new(list: Arc<str>, served: Arc<Served>, definition: Definition) -> Self {
+    pub fn new(list: ArcStr, served: Arc<Served>, definition: Definition) -> Self {
         Self {
             slot: keys::slot(&list),
             list,

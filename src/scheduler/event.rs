@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use arcstr::ArcStr;
+
 use super::clock::Sample;
 use crate::config::Bucket;
 use crate::protocol::record::DaemonId;
@@ -20,7 +22,7 @@ pub struct Served {
 }
 
 /// Lists with their new buckets, or with none if they were removed.
-pub type Edits = Vec<(Arc<str>, Option<Arc<Served>>)>;
+pub type Edits = Vec<(ArcStr, Option<Arc<Served>>)>;
 
 /// Which primary serves which keys.
 #[derive(Debug, Clone, Default)]
@@ -97,7 +99,7 @@ pub enum Action {
 /// Asks for [`Event::Touched`] when a list is next written.
 #[derive(Debug, Clone)]
 pub struct Watch {
-    pub list: Arc<str>,
+    pub list: ArcStr,
     /// For a bucket's list, its record's owner and write count. A touch that came too early to be reported
     /// shows in the record, or in the list's length.
     pub written: Option<(DaemonId, u32)>,

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
+use arcstr::ArcStr;
 
 use super::failure::Failure;
 use crate::config::{Bucket, Config, Family, Members};
@@ -20,12 +21,12 @@ pub struct Service {
     pub config: Config,
     pub client: Client,
     /// Made on first use, since a command that names a bucket does not need it.
-    by_list: OnceLock<HashMap<Arc<str>, Arc<Bucket>>>,
+    by_list: OnceLock<HashMap<ArcStr, Arc<Bucket>>>,
 }
 
 #[derive(Debug, Clone)]
 pub struct List {
-    pub key: Arc<str>,
+    pub key: ArcStr,
     pub bucket: Arc<Bucket>,
 }
 
@@ -164,7 +165,7 @@ impl Service {
         self.by_list.get_or_init(|| entries.collect()).get(list)
     }
 
-    fn list(&self, key: Arc<str>, family: &Arc<Bucket>) -> List {
+    fn list(&self, key: ArcStr, family: &Arc<Bucket>) -> List {
         List { bucket: self.bucket_of(&key).unwrap_or(family).clone(), key }
     }
 

@@ -1,7 +1,8 @@
 //! A bucket's list, or its members'.
 
 use std::collections::HashSet;
-use std::sync::Arc;
+
+use arcstr::ArcStr;
 
 use super::checker::BucketChecker;
 use super::table::BucketTable;
@@ -11,14 +12,14 @@ use crate::config::read::{At, Field};
 
 impl BucketChecker<'_, '_> {
     /// These are known even if the plan is wrong, so that clashes show too.
-    pub fn lists(&mut self, name: &At<String>, table: &BucketTable) -> Option<(Arc<str>, Option<Members>)> {
+    pub fn lists(&mut self, name: &At<String>, table: &BucketTable) -> Option<(ArcStr, Option<Members>)> {
         let is_family = table.members.at().or(table.members_set.at()).is_some();
         let key = self.key(name, table, is_family)?;
         let members = if is_family { Some(self.members(&key, table)?) } else { None };
         Some((key, members))
     }
 
-    fn key(&mut self, name: &At<String>, table: &BucketTable, is_family: bool) -> Option<Arc<str>> {
+    fn key(&mut self, name: &At<String>, table: &BucketTable, is_family: bool) -> Option<ArcStr> {
         if let Err(why) = check_name(&name.value) {
             return self.reader.wrong(name.at, format!("a bucket's name {why}"));
         }

@@ -1,7 +1,8 @@
 //! The tickets on a set of lists that tickets tie together, and what Redis has said of them.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
-use std::sync::Arc;
+
+use arcstr::ArcStr;
 
 use super::list::{Lack, List};
 use super::queue::{First, Lists, Queue, Ticket};
@@ -14,7 +15,7 @@ const CHECK: Micros = 10_000_000;
 
 #[derive(Default)]
 pub struct Group {
-    pub lists: BTreeMap<Arc<str>, List>,
+    pub lists: BTreeMap<ArcStr, List>,
     pub tickets: HashMap<TicketName, Ticket>,
     pub queues: BTreeMap<Lists, Queue>,
     pub shares: Shares,
@@ -165,16 +166,16 @@ impl Group {
     }
 
     /// Takes out the lists that no ticket needs any more.
-    pub fn shed(&mut self) -> impl Iterator<Item = Arc<str>> {
+    pub fn shed(&mut self) -> impl Iterator<Item = ArcStr> {
         self.lists.extract_if(.., |_, list| list.tickets == 0 && !list.needs_a_look()).map(|(name, _)| name)
     }
 
-    fn holds(&self, list: &Arc<str>) -> bool {
+    fn holds(&self, list: &ArcStr) -> bool {
         self.queues.iter().any(|(lists, queue)| queue.held(lists).contains(list))
     }
 
     /// A ticket for this list alone need not be tried, if it would only block the list as it is blocked.
-    fn note_short(&mut self, list: &Arc<str>, block: &Extras, now: Micros) -> Option<()> {
+    fn note_short(&mut self, list: &ArcStr, block: &Extras, now: Micros) -> Option<()> {
         let known = self.lists.get(list).filter(|known| !known.wanted && known.lack.is_some())?;
         let queue = self.queues.get_mut(std::slice::from_ref(list))?;
         let (place, name) = queue.tickets.first_key_value()?;

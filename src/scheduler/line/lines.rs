@@ -1,7 +1,8 @@
 //! All groups of tickets: which lists belong together, and when each group next needs a call.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::Arc;
+
+use arcstr::ArcStr;
 
 use super::group::Group;
 use crate::protocol::keys;
@@ -19,7 +20,7 @@ type GroupId = u64;
 #[derive(Default)]
 pub struct Lines {
     groups: BTreeMap<GroupId, Tracked>,
-    by_list: HashMap<Arc<str>, GroupId>,
+    by_list: HashMap<ArcStr, GroupId>,
     /// The groups that may have something to send.
     ready: BTreeSet<GroupId>,
     timers: BTreeSet<(Micros, GroupId)>,
@@ -75,7 +76,7 @@ impl Lines {
     }
 
     /// Tickets may have come to the list or left it.
-    pub fn read(&mut self, list: &Arc<str>) {
+    pub fn read(&mut self, list: &ArcStr) {
         let id = self.by_list.get(list).copied().unwrap_or_else(|| {
             self.last_id += 1;
             self.groups.insert(self.last_id, Tracked { slot: keys::slot(list), ..Tracked::default() });
@@ -86,7 +87,7 @@ impl Lines {
     }
 
     /// Takes in the record of a list that this daemon owns.
-    pub fn observe(&mut self, list: &Arc<str>, record: &Record, plan: &Plan) {
+    pub fn observe(&mut self, list: &ArcStr, record: &Record, plan: &Plan) {
         if record.state.extras.as_ref().is_some_and(|extras| extras.waiting + extras.blocked > 0)
             && !self.contains(list)
         {
@@ -148,7 +149,7 @@ impl Lines {
         Serving { group: id, serve }: &Serving,
         served: &Served,
         now: Micros,
-    ) -> Vec<Arc<str>> {
+    ) -> Vec<ArcStr> {
         let mut met = Vec::new();
         for list in served.arrivals.iter().flatten().flat_map(|arrival| &arrival.lists) {
             let size = |id| self.groups.get(id).map(|tracked| tracked.group.size());
@@ -187,7 +188,7 @@ impl Lines {
     }
 
     /// Drops the group of a list, and gives all its lists.
-    pub fn forget_group_of(&mut self, list: &str) -> Vec<Arc<str>> {
+    pub fn forget_group_of(&mut self, list: &str) -> Vec<ArcStr> {
         self.by_list.get(list).copied().map(|id| self.remove(id)).unwrap_or_default()
     }
 
@@ -203,7 +204,7 @@ impl Lines {
         Some((id, self.groups.get_mut(&id)?))
     }
 
-    fn add(&mut self, id: GroupId, list: &Arc<str>) {
+    fn add(&mut self, id: GroupId, list: &ArcStr) {
         if let Some(tracked) = self.groups.get_mut(&id) {
             tracked.group.lists.entry(list.clone()).or_default().wanted = true;
             self.by_list.insert(list.clone(), id);
@@ -211,7 +212,7 @@ impl Lines {
         }
     }
 
-    fn remove(&mut self, id: GroupId) -> Vec<Arc<str>> {
+    fn remove(&mut self, id: GroupId) -> Vec<ArcStr> {
         self.set_timer(id, None);
         let lists: Vec<_> =
             self.groups.remove(&id).into_iter().flat_map(|tracked| tracked.group.lists.into_keys()).collect();

@@ -4,10 +4,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use arcstr::ArcStr;
+
 use super::shares::Place;
 use crate::protocol::serve::TicketName;
 
-pub type Lists = Arc<[Arc<str>]>;
+pub type Lists = Arc<[ArcStr]>;
 
 pub struct Ticket {
     pub lists: Lists,
@@ -34,7 +36,7 @@ pub enum First {
     Untried,
     Sent,
     Short {
-        of: Vec<Arc<str>>,
+        of: Vec<ArcStr>,
         holds_all: bool,
     },
 }
@@ -51,7 +53,7 @@ impl Queue {
     }
 
     /// The lists that its first ticket is known to hold back, of the queue's `lists`.
-    pub fn held<'a>(&'a self, lists: &'a Lists) -> &'a [Arc<str>] {
+    pub fn held<'a>(&'a self, lists: &'a Lists) -> &'a [ArcStr] {
         match &self.first {
             First::Short { holds_all: true, .. } => lists,
             First::Short { of, .. } => of,
