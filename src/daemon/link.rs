@@ -220,18 +220,18 @@ impl Link {
         let buckets: Vec<_> = watches
             .iter()
             .zip(lengths)
-            .filter_map(|(watch, length)| Some((&watch.list, watch.written?, length)))
+            .filter_map(|(watch, length)| Some((&watch.list, watch.known?, length)))
             .collect();
         if buckets.is_empty() {
             return Ok(());
         }
         buckets.iter().for_each(|(list, ..)| _ = records.cmd("MGET").arg(self.keys.record(list)));
-        for ((list, written, length), stored) in
+        for ((list, known, length), stored) in
             buckets.into_iter().zip(connections.main.pipeline(&records).await?)
         {
             let is_untouched = match (length, stored.as_ref().map(Value::as_sequence)) {
                 (Ok(Value::Int(length)), Ok(Some([Value::BulkString(raw)]))) => {
-                    Record::decode(raw).is_ok_and(|record| record.is_untouched(written, length))
+                    Record::decode(raw).is_ok_and(|record| record.is_untouched(known, length))
                 }
                 _ => false,
             };

@@ -26,6 +26,14 @@ pub struct Record {
     pub definition: Definition,
 }
 
+/// Enough of a record to tell later whether its list has been touched.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Summary {
+    owner: DaemonId,
+    writes: u32,
+    length: i64,
+}
+
 /// The end of a record: those fields of its [`State`] that differ from bucket to bucket, and that Lua never changes.
 #[derive(Debug, Clone, Copy)]
 pub struct Notes {
@@ -118,9 +126,13 @@ impl Record {
         (self.owner, self.writes, self.state.birth) == (later.owner, later.writes, later.state.birth)
     }
 
-    /// Whether its owner has nothing to learn from it, or from a list of this length, after this write.
-    pub fn is_untouched(&self, written: (DaemonId, u32), length: i64) -> bool {
-        (self.owner, self.writes) == written && self.state.length == length && self.state.extras().told == 0
+    pub fn summary(&self) -> Summary {
+        Summary { owner: self.owner, writes: self.writes, length: self.state.length }
+    }
+
+    /// Whether nobody has touched its list, which now has `length` tokens, since its owner saw `known`.
+    pub fn is_untouched(&self, known: Summary, length: i64) -> bool {
+        self.summary() == known && known.length == length && self.state.extras().told == 0
     }
 
     pub fn encode(&self) -> Vec<u8> {

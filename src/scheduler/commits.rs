@@ -198,10 +198,7 @@ impl Context {
             Next::Sleep(until) if until.min(edit) > now => {
                 let look = if link.can_watch && entry.false_wakes < MOST_FALSE_WAKES {
                     if !std::mem::replace(&mut entry.flags.watched, true) {
-                        link.watches.push(Watch {
-                            list: entry.list.clone(),
-                            written: Some((record.owner, record.writes)),
-                        });
+                        link.watches.push(Watch { list: entry.list.clone(), known: Some(record.summary()) });
                     }
                     // Sweeps are spread out, yet share calls.
                     next_multiple(now + SWEEP / 2 + Millis::from(id / 100) * SECOND % (SWEEP / 2), SECOND)

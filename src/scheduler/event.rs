@@ -6,7 +6,7 @@ use arcstr::ArcStr;
 
 use super::clock::Sample;
 use crate::config::Bucket;
-use crate::protocol::record::DaemonId;
+use crate::protocol::record::Summary;
 use crate::protocol::request::{Reply, Request};
 use crate::rule::{Micros, Millis};
 use crate::telemetry::metrics::BucketMetrics;
@@ -100,9 +100,8 @@ pub enum Action {
 #[derive(Debug, Clone)]
 pub struct Watch {
     pub list: ArcStr,
-    /// For a bucket's list, its record's owner and write count. A touch that came too early to be reported
-    /// shows in the record, or in the list's length.
-    pub written: Option<(DaemonId, u32)>,
+    /// For a bucket's list, its record as last seen. That shows up a touch that came before the watch.
+    pub known: Option<Summary>,
 }
 
 /// What the log and the metrics are to hear of. A string is a bucket's printable name, and then a cause.

@@ -179,7 +179,7 @@ impl Scheduler {
     fn watch_for_stops(&mut self) {
         let list = self.context.keys.stops();
         if let Some(link) = self.context.nodes.link(keys::slot(&list)).filter(|link| link.can_watch) {
-            link.watches.push(Watch { list: list.into(), written: None });
+            link.watches.push(Watch { list: list.into(), known: None });
         }
     }
 

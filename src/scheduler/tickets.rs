@@ -113,7 +113,7 @@ impl Scheduler {
             && let Some(link) = self.context.nodes.link(entry.slot).filter(|link| link.can_watch)
             && !std::mem::replace(&mut entry.flags.line_watched, true)
         {
-            link.watches.push(Watch { list: self.context.keys.wake(&entry.list).into(), written: None });
+            link.watches.push(Watch { list: self.context.keys.wake(&entry.list).into(), known: None });
         }
     }
 }

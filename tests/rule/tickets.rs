@@ -323,3 +323,15 @@ fn holders_that_redis_evicted_keep_their_slots_for_their_lease() {
     }
     assert!(bench.at(50_000).acquire("c", "1"));
 }
+
+#[test]
+fn a_pop_that_a_release_has_counted_still_shows_to_a_watch() {
+    let (bench, mut daemon) = Bench::started("max = 5, every = '1h'");
+    assert!(bench.acquire("a", "1"));
+    bench.commit(&mut daemon);
+    let known = bench.record("b").unwrap().summary();
+    let is_untouched = || bench.record("b").unwrap().is_untouched(known, bench.len());
+    assert!(is_untouched());
+    assert!(bench.drain() == 4 && bench.release("a", ""));
+    assert!(!is_untouched());
+}

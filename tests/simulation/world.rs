@@ -213,11 +213,11 @@ impl<'a> World<'a> {
                 for watch in watches.into_iter().filter(|_| connected) {
                     let length: i64 = query(&mut self.tracking.0, &["LLEN", &watch.list]).unwrap();
                     self.daemon(i).watched.insert(watch.list.to_string());
-                    if watch.written.is_some_and(|written| {
+                    if watch.known.is_some_and(|known| {
                         !self
                             .timed
                             .record(&watch.list)
-                            .is_some_and(|record| record.is_untouched(written, length))
+                            .is_some_and(|record| record.is_untouched(known, length))
                     }) {
                         self.daemon(i).touched(now, Some(&watch.list));
                     }

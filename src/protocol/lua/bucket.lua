@@ -69,7 +69,10 @@ function bucket.find(prefix, list, now)
   end
   b.prefix, b.list, b.record_key, b.raw, b.def = prefix, list, record_key, raw, definition(record.definition(b))
   b.level, b.peak, b.total, b.taken_at = level.count(b.level, b.peak, b.total, b.taken_at, b.length, length, now)
-  b.length = length
+  if length ~= b.length then
+    -- The owner's watch would find a length that agrees with the record, and miss the pop.
+    b.length, b.extras.told = length, 1
+  end
   return b
 end
 

@@ -10,7 +10,7 @@
 ---@field spent? integer tokens ever counted by `refilld spend`
 ---@field sync_total? integer the vendor allows this `total`
 ---@field sync_until? integer up to this time
----@field told? integer 1 if a command has touched the list since the owner last wrote
+---@field told? integer 1 if the list is known to have been touched since the owner last wrote
 ---@field waiting? integer tickets in line
 ---@field arrival? integer when the last of them came, in microseconds
 ---@field oldest? integer when the first of them came
