@@ -173,6 +173,10 @@ impl Context {
 
     /// Schedules the next commit of a bucket that is up to date, or lets it sleep.
     pub fn plan_next(&mut self, id: Id, entry: &mut Entry, now: Millis) {
+        // A commit that is due stays so. The record does not show all that calls for one, such as a refund's ceiling.
+        if matches!(entry.step, Step::Commit) && entry.due.is_some_and(|(.., at)| at <= now) {
+            return;
+        }
         let Some(record) = &entry.record else { return };
         let (plan, differs) =
             (self.plan_of(entry, &record.definition), record.definition != entry.definition);

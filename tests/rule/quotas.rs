@@ -201,3 +201,12 @@ fn an_operator_adds_within_max_and_quota() {
     bench.drain();
     assert_eq!(bench.operate(Operation::Add(99)), 4);
 }
+
+/// An empty bucket with a short window gets two commits in a batch.
+#[test]
+fn the_answer_to_a_later_commit_does_not_put_off_the_one_that_a_refund_needs() {
+    let (bench, mut daemon) = Bench::started("max = 5, every = '1h', quota = { limit = 5, within = '1m' }");
+    assert_eq!((bench.drain(), bench.left(&mut daemon)), (5, 0));
+    assert_eq!(bench.call("adjust", "3"), Ok(true));
+    assert_eq!((bench.left(&mut daemon), bench.len()), (3, 3));
+}
