@@ -84,14 +84,23 @@ impl Bench {
 
     /// Makes the daemon look at its buckets now, and gives the length of the list.
     pub fn commit(&self, daemon: &mut Daemon) -> i64 {
+        // An edit that changes nothing makes a bucket due.
+        self.run(daemon, Event::Edited(daemon.edits.clone()))
+    }
+
+    /// Lets the daemon do only what it has planned for now.
+    pub fn wake(&self, daemon: &mut Daemon) {
+        self.run(daemon, Event::Deadline);
+    }
+
+    fn run(&self, daemon: &mut Daemon, event: Event) -> i64 {
         let elapsed =
             daemon.last.replace(self.now()).map(|last| self.now() - last).filter(|&elapsed| elapsed >= 0);
         daemon.host += elapsed.unwrap_or(0) * 1_000;
         let (now, mut events) = (daemon.host, std::mem::take(&mut daemon.events));
         let sample = Sample { sent: now, received: now, micros: self.now() * 1_000 };
         events.extend(elapsed.is_none().then_some(Event::Up { node: 1, can_watch: false, sample }));
-        // An edit that changes nothing makes a bucket due.
-        events.push(Event::Edited(daemon.edits.clone()));
+        events.push(event);
         for _ in 0..1_000 {
             if events.is_empty() {
                 return self.len();

@@ -335,3 +335,17 @@ fn a_pop_that_a_release_has_counted_still_shows_to_a_watch() {
     assert!(bench.drain() == 4 && bench.release("a", ""));
     assert!(!is_untouched());
 }
+
+#[test]
+fn without_tracking_a_line_that_has_emptied_is_still_polled() {
+    let (bench, mut daemon) = Bench::started(SLOT);
+    assert!(bench.acquire("a", "1") && !bench.acquire("b", "1"));
+    bench.commit(&mut daemon);
+    assert!(bench.release("a", ""));
+    bench.at(100).wake(&mut daemon);
+    assert!(bench.woken() == ["b"] && bench.acquire("b", "1"));
+    (2..=21).for_each(|tenth| bench.at(100 * tenth).wake(&mut daemon));
+    assert!(!bench.acquire("c", "1") && bench.release("b", ""));
+    bench.at(2_130).wake(&mut daemon);
+    assert_eq!(bench.woken(), ["c"]);
+}

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use arcstr::ArcStr;
 
 use super::group::Group;
+use super::list::List;
 use crate::protocol::keys;
 use crate::protocol::record::Record;
 use crate::protocol::serve::{Serve, Served};
@@ -134,7 +135,10 @@ impl Lines {
                     calls.push(Serving { group: id, serve });
                 }
                 None => {
-                    let retry = (tracked.group.queues() > 0).then_some(tracked.retry);
+                    // A group outlasts its line until its grants are checked. Meanwhile it is still polled if it
+                    // has slots, since the next ticket that waits would hold up all others until it is seen.
+                    let is_polled = !can_watch && tracked.group.lists.values().any(List::has_slots);
+                    let retry = (tracked.group.queues() > 0 || is_polled).then_some(tracked.retry);
                     let at = retry.into_iter().chain(tracked.group.next_check()).min();
                     self.set_timer(id, at);
                 }

@@ -39,6 +39,10 @@ impl List {
         self.is_unpaced = plan.schedule == Schedule::Unpaced;
     }
 
+    pub fn has_slots(&self) -> bool {
+        self.slots.is_some()
+    }
+
     /// New tickets that did not wake the owner can wait until there are tokens.
     pub fn needs_a_look(&self) -> bool {
         self.wanted || (self.arrival > self.since && self.lack != Some(Lack::Tokens))
