@@ -7,7 +7,7 @@ use redis::{Cmd, Value};
 
 use super::definition::Definition;
 use super::keys::Keys;
-use super::record::{DaemonId, Notes, Record, put, put_sized, put_terms, stamp};
+use super::record::{DaemonId, Notes, Record, put, put_sized, put_tail_start, stamp};
 use super::reply::{self, Failure, Malformed};
 use super::script::{Batch, Script};
 use crate::rule::{Micros, Millis, NEVER, Refill};
@@ -68,10 +68,10 @@ pub fn call(keys: &Keys, owner: DaemonId, commits: &[Commit], declared: bool, no
         notes.clear();
         commit.notes.put(&mut notes, commit.refill.cursor);
         put_sized(&mut orders, &notes, 1);
-        let terms = (&commit.refill, &commit.definition);
-        let are_new = shared.replace(terms) != Some(terms);
-        orders.push(are_new.into());
-        if are_new {
+        let refill = (&commit.refill, &commit.definition);
+        let is_new = shared.replace(refill) != Some(refill);
+        orders.push(is_new.into());
+        if is_new {
             put_refill(&mut orders, commit);
         }
         let mut option = |tag: &str, a: &[u8], b: &[u8]| {
@@ -98,10 +98,10 @@ fn put_refill(bytes: &mut Vec<u8>, Commit { refill, definition, .. }: &Commit) {
     for tokens in [refill.late, refill.on_time, refill.max, refill.longest, refill.tick, refill.carry] {
         put(bytes, tokens.clamp(0, u32::MAX.into()), 4);
     }
-    let (next_tick, mut terms) = (refill.next_tick.min(NEVER), Vec::new());
+    let (next_tick, mut tail_start) = (refill.next_tick.min(NEVER), Vec::new());
     put(bytes, next_tick, 6);
-    put_terms(&mut terms, definition, refill.cursor, next_tick);
-    put_sized(bytes, &terms, 2);
+    put_tail_start(&mut tail_start, definition, refill.cursor, next_tick);
+    put_sized(bytes, &tail_start, 2);
 }
 
 /// Redis's time, and an answer for each commit; none if the call came too late or too early to run.

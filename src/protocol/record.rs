@@ -1,4 +1,11 @@
-//! The stored form of a bucket. docs/architecture.md has the layout, and `record.lua` reads the same.
+//! The stored form of a bucket. `record.lua` reads and writes the same. Numbers are little-endian.
+//!
+//! | Part | Fields, with their bytes; `*` is for MessagePack |
+//! |---|---|
+//! | Head | `RFD` and the format 4, owner 4, `writes` 4, `length` 4, `total` 7, `taken_at` 6, `ceiling` 7 |
+//! | Levels | Their size 2; then nothing, or `level` 6, `peak` 6 and any extras * |
+//! | Tail's start | The definition's size 2, the definition *, `cursor` 6, `next_tick` less the cursor * |
+//! | Notes | `opens` less the cursor *, `reserved` *, `empty` *, `restored_to` *, `birth` 6 |
 
 use rmpv::Value;
 
@@ -86,14 +93,19 @@ fn put_short(bytes: &mut Vec<u8>, number: i64) {
 }
 
 /// Appends the start of a record's tail, which the buckets of a batch often share.
-pub(super) fn put_terms(bytes: &mut Vec<u8>, definition: &Definition, cursor: Millis, next_tick: Millis) {
+pub(super) fn put_tail_start(
+    bytes: &mut Vec<u8>,
+    definition: &Definition,
+    cursor: Millis,
+    next_tick: Millis,
+) {
     put_sized(bytes, definition, 2);
     put(bytes, cursor, 6);
     put_short(bytes, next_tick - cursor);
 }
 
 /// The level and the peak, unless they are just the list's length, and then any extras.
-fn rest_of_counts(state: &State) -> Vec<u8> {
+fn levels(state: &State) -> Vec<u8> {
     let mut bytes = Vec::new();
     if state.extras.is_some() || [state.level, state.peak] != [state.length; 2] {
         put(&mut bytes, state.level, 6);
@@ -132,7 +144,7 @@ impl Record {
 
     /// Whether nobody has touched its list, which now has `length` tokens, since its owner saw `known`.
     pub fn is_untouched(&self, known: Summary, length: i64) -> bool {
-        self.summary() == known && known.length == length && self.state.extras().told == 0
+        self.summary() == known && known.length == length && self.state.extras().touched == 0
     }
 
     pub fn encode(&self) -> Vec<u8> {
@@ -141,8 +153,8 @@ impl Record {
         for (number, size) in [(state.length, 4), (state.total, 7), (state.taken_at, 6), (state.ceiling, 7)] {
             put(&mut bytes, number, size);
         }
-        put_sized(&mut bytes, &rest_of_counts(state), 2);
-        put_terms(&mut bytes, &self.definition, state.cursor, state.next_tick);
+        put_sized(&mut bytes, &levels(state), 2);
+        put_tail_start(&mut bytes, &self.definition, state.cursor, state.next_tick);
         self.notes().put(&mut bytes, state.cursor);
         bytes
     }
@@ -170,12 +182,12 @@ impl<'a> Fields<'a> {
         let (taken_at, ceiling) = (self.unsigned(6)?, self.signed(7)?);
         let mut state =
             State { length, level: length, peak: length, total, taken_at, ceiling, ..State::default() };
-        let mut rest = Fields(self.sized()?);
-        if !rest.0.is_empty() {
-            (state.level, state.peak) = (rest.signed(6)?, rest.signed(6)?);
+        let mut levels = Fields(self.sized()?);
+        if !levels.0.is_empty() {
+            (state.level, state.peak) = (levels.signed(6)?, levels.signed(6)?);
         }
-        if !rest.0.is_empty() {
-            state.extras = Some(rest.extras()?.into());
+        if !levels.0.is_empty() {
+            state.extras = Some(levels.extras()?.into());
         }
         let definition = Definition::new(self.sized()?.into());
         state.cursor = self.unsigned(6)?;
@@ -237,7 +249,7 @@ fn fields(extras: &mut Extras) -> [(&'static str, &mut i64); 23] {
         spent,
         sync_total,
         sync_until,
-        told,
+        touched,
         waiting,
         arrival,
         oldest,
@@ -248,7 +260,7 @@ fn fields(extras: &mut Extras) -> [(&'static str, &mut i64); 23] {
         offered,
         holding,
         leases_end,
-        counted,
+        exact_until,
         lost_slots,
         lost_until
     ]

@@ -41,7 +41,7 @@ pub enum Others {
     Held,
     /// Tickets that come after those of the call.
     More,
-    /// The same, for the same lists as all of the turns. They hold nothing back once a turn is short.
+    /// Later tickets, all for the same lists as the turns. They hold nothing back once a turn is short.
     Alike,
     Free,
 }

@@ -42,7 +42,7 @@ pub struct Extras {
     pub spent: i64,
     pub sync_total: i64,
     pub sync_until: Millis,
-    pub told: i64,
+    pub touched: i64,
     pub waiting: i64,
     pub arrival: Micros,
     pub oldest: Millis,
@@ -53,7 +53,7 @@ pub struct Extras {
     pub offered: Millis,
     pub holding: i64,
     pub leases_end: Millis,
-    pub counted: Millis,
+    pub exact_until: Millis,
     pub lost_slots: i64,
     pub lost_until: Millis,
 }
@@ -101,7 +101,7 @@ impl State {
     }
 
     /// Whether a consumer has taken tokens or changed the extras by the time of a later state.
-    pub fn is_touched_in(&self, later: &State) -> bool {
+    pub fn differs_by_use(&self, later: &State) -> bool {
         self.total != later.total || self.extras != later.extras
     }
 

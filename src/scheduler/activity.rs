@@ -37,7 +37,7 @@ impl LazyActivity {
     }
 
     /// Frees it, unless quotas or the share of empty time need it.
-    pub fn rest(&mut self) {
+    pub fn free_if_idle(&mut self) {
         self.0.take_if(|activity| activity.usage.ledgers.is_empty() && activity.empty_percent() == 0);
     }
 }

@@ -112,7 +112,7 @@ impl Context {
             self.notify(Notice::Rose(entry.name()));
         }
         let is_as_before = |before: &Record| {
-            !before.state.is_touched_in(&record.state) && before.state.level == record.state.level
+            !before.state.differs_by_use(&record.state) && before.state.level == record.state.level
         };
         if sent.woken && entry.record.as_ref().is_some_and(is_as_before) {
             entry.false_wakes = entry.false_wakes.saturating_add(1);
@@ -155,7 +155,7 @@ impl Context {
             );
             entry.quota_left = entry.activity.usage.ceiling(&plan, counters.taken, now).left;
 
-            if before.state.is_touched_in(&record.state) {
+            if before.state.differs_by_use(&record.state) {
                 entry.false_wakes = 0;
             }
             let taken = counters.taken - booked.taken;
@@ -211,7 +211,7 @@ impl Context {
                     pace::next_poll(&plan, entry.changed_at, slowest, now)
                 };
                 entry.update(|entry| entry.flags.drained = false);
-                entry.rest();
+                entry.free_if_idle();
                 let until = until.min(edit).min(save);
                 if until <= look { (until, Step::Commit) } else { (look, Step::Peek) }
             }

@@ -130,11 +130,11 @@ impl Entry {
         }
     }
 
-    /// It sleeps, or another daemon serves it.
-    pub fn rest(&mut self) {
+    /// Frees its activity where it can. This is for when it sleeps, or another daemon serves it.
+    pub fn free_if_idle(&mut self) {
         // The gauge of slots in use needs the time of the last look.
         if self.record.as_ref().is_some_and(|record| record.state.extras.is_none()) {
-            self.activity.rest();
+            self.activity.free_if_idle();
         }
     }
 

@@ -74,7 +74,7 @@ impl Context {
         self.adopt(entry, record, found, now);
         (entry.flags.owned, entry.flags.waited, entry.flags.unsaved, entry.step) =
             (false, false, false, Step::Read);
-        entry.rest();
+        entry.free_if_idle();
         let period = (self.size as Millis * SECOND / STANDBY_READS).clamp(STANDBY_PERIOD.0, STANDBY_PERIOD.1);
         let spread = Millis::from(id / 100) * SECOND % period;
         self.nodes.schedule(id, entry, Lane::Background, next_multiple(now + period / 2 + spread, SECOND));

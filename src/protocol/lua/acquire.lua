@@ -13,8 +13,8 @@ local request = require('ticket.request')
 local slots = require('ticket.slots')
 local state = require('ticket.state')
 
-local NEW_MEMBER = 30000 -- ms that a daemon gets to find a new member, which in the largest set takes half of that
-local MOST_UNREAD = 128 -- tickets that join a line without waking its owner
+local NEW_MEMBER = 30000 -- ms that a daemon gets to find a new member; in the largest set it needs 16 s
+local MOST_UNREAD = 128 -- one ticket in so many wakes the owner in any case, so that it never has many to read
 
 --- The ticket as Redis knows it, if it is the one that the call describes.
 ---@param prefix string
@@ -138,12 +138,14 @@ local function wait(prefix, name, ticket, buckets, now, micros)
       if grant.is_short(b, amount, ticket.priority, now) then
         is_news = line.block(extras, ticket.priority, needed) or is_news
         -- If it needs no less than a ticket that is short already, the owner can read it when it serves that one.
-        can_wait = can_wait or (needed >= (extras.gather or 0) and extras.waiting % MOST_UNREAD > 0)
+        local is_later = needed >= (extras.gather or 0)
+        can_wait = can_wait or (is_later and extras.waiting % MOST_UNREAD > 0)
       end
       joined[#joined + 1] = b
     end
   end
   for _, b in ipairs(joined) do
+    -- The owner watches a line only once it knows of one, so the first ticket wakes it through the list.
     if is_news or (b.extras.waiting == 1 and not can_wait) then
       bucket.save(b, now, 0)
     else

@@ -71,7 +71,7 @@ function bucket.find(prefix, list, now)
   b.level, b.peak, b.total, b.taken_at = level.count(b.level, b.peak, b.total, b.taken_at, b.length, length, now)
   if length ~= b.length then
     -- The owner's watch would find a length that agrees with the record, and miss the pop.
-    b.length, b.extras.told = length, 1
+    b.length, b.extras.touched = length, 1
   end
   return b
 end
@@ -137,10 +137,10 @@ end
 ---@return integer pushed
 ---@return boolean more
 function bucket.save(b, now, budget)
-  local told = b.extras.told
-  b.extras.told = 1
+  local was_touched = b.extras.touched
+  b.extras.touched = 1
   local growth, more = bucket.write(b, now, budget)
-  if growth == 0 and not told then
+  if growth == 0 and not was_touched then
     store.touch(b.list)
   end
   bucket.wake_line(b)

@@ -5,7 +5,7 @@
 -- ARGV     the prefix; the owner's stamp; the first and last ms at which the call may run; how many
 --          buckets; their orders, packed; how many options; then four arguments for each option: a
 --          bucket's number, a tag, and two values
--- Order    the write count; the ceiling; the record's notes; 1 if a refill follows, or 0 if that of
+-- Order    the write count; the ceiling; the end of the record's tail; 1 if a refill follows, or 0 if that of
 --          the last order holds
 -- Reply    {time in microseconds, an answer for each bucket}, or the time alone if the call is out of date
 -- Answer   the new record; {'rose', record} if someone else pushed tokens; {'more', record} if the
@@ -42,19 +42,19 @@ for at = 8, 7 + 4 * ARGV[7], 4 do
 end
 
 local position, values, stored, pushes, budget = 1, {}, 0, {}, store.BUDGET
-local late, on_time, max, longest, tick, carry, next_tick, terms
+local late, on_time, max, longest, tick, carry, next_tick, tail_start
 
 --- Drops what has run out, and gives the most that the level may be.
 ---@param extras Extras
 ---@param cap integer
 ---@return integer
 local function expire(extras, cap)
-  extras.told = nil
+  extras.touched = nil
   if (extras.paused or 0) <= now then
     extras.paused = nil
   end
-  if (extras.counted or 0) <= now then
-    extras.counted = nil
+  if (extras.exact_until or 0) <= now then
+    extras.exact_until = nil
   end
   if (extras.sync_until or 0) <= now then
     extras.sync_total, extras.sync_until = nil, nil
@@ -86,9 +86,9 @@ end
 
 ---@param i integer
 local function commit(i)
-  local expected, ceiling, notes, has_refill, after = read(ORDER, orders, position)
+  local expected, ceiling, tail_end, has_refill, after = read(ORDER, orders, position)
   if has_refill == 1 then
-    late, on_time, max, longest, tick, carry, next_tick, terms, after = read(REFILL, orders, after)
+    late, on_time, max, longest, tick, carry, next_tick, tail_start, after = read(REFILL, orders, after)
   end
   position = after
 
@@ -99,17 +99,17 @@ local function commit(i)
     raw = require('change')[tag](raw, ARGV[at + 2], ARGV[at + 3], list, now)
     is_new = tag == 'define' or tag == 'replace'
   end
-  local stamp, writes, was, total, taken_at, _, rest
+  local stamp, writes, was, total, taken_at, _, levels
   if raw then
-    stamp, writes, was, total, taken_at, _, rest = read(HEAD, raw)
+    stamp, writes, was, total, taken_at, _, levels = read(HEAD, raw)
   end
   if stamp ~= owner or writes ~= expected then
     answers[i] = STALE
     return
   end
   local recorded, peak, extras = was, was, nil
-  if rest ~= '' then
-    recorded, peak, extras = record.decode_rest(rest)
+  if levels ~= '' then
+    recorded, peak, extras = record.decode_levels(levels)
   end
   local length = all_empty and 0 or call('LLEN', list)
   local level
@@ -141,8 +141,8 @@ local function commit(i)
   end
 
   length = length + growth
-  rest = (extras or level ~= length or peak ~= length) and record.encode_rest(level, peak, length, extras) or ''
-  raw = pack(LAYOUT, stamp, writes + 1, length, total, taken_at, ceiling, #rest, rest, terms, notes)
+  levels = (extras or level ~= length or peak ~= length) and record.encode_levels(level, peak, length, extras) or ''
+  raw = pack(LAYOUT, stamp, writes + 1, length, total, taken_at, ceiling, #levels, levels, tail_start, tail_end)
   if at or ledgers[i] then
     save_with_options(i, raw, growth)
   else

@@ -25,33 +25,33 @@ end
 
 --- The earliest that stops and quotas allow `amount`.
 ---@param b Bucket
----@param notes Notes
+---@param outlook Outlook
 ---@param amount integer
 ---@param now integer
 ---@return integer
-local function allowed_at(b, notes, amount, now)
+local function allowed_at(b, outlook, amount, now)
   local extras = b.extras
-  local at = math.max(extras.backoff or 0, extras.paused or 0, b.ceiling - b.total < amount and notes.opens or 0)
+  local at = math.max(extras.backoff or 0, extras.paused or 0, b.ceiling - b.total < amount and outlook.opens or 0)
   return level_of.room(math.huge, b.total, extras, now) < amount and math.max(at, extras.sync_until) or at
 end
 
 --- The earliest that the ticks bring the level to `amount`.
 ---@param b Bucket
----@param notes Notes
+---@param outlook Outlook
 ---@param amount integer
 ---@param now integer
 ---@return integer
-local function filled_at(b, notes, amount, now)
+local function filled_at(b, outlook, amount, now)
   local def, level = b.def, b.level
   -- Ticks that a full bucket met are gone; any others are still to be credited.
-  local from = b.peak < def.max and notes.cursor or math.max(notes.cursor, now - def.step)
+  local from = b.peak < def.max and outlook.cursor or math.max(outlook.cursor, now - def.step)
   if b.extras.backoff and amount > def.tick then
     from, level = math.max(from, b.extras.backoff), def.tick
   end
   if level >= amount then
     return 0
   end
-  return (def.kind == 'every' or def.kind == 'rate') and reach(def, from, amount - level) or notes.next_tick
+  return (def.kind == 'every' or def.kind == 'rate') and reach(def, from, amount - level) or outlook.next_tick
 end
 
 ---@param b Bucket
@@ -59,16 +59,16 @@ end
 ---@param now integer
 ---@return integer ms
 local function wait_for(b, amount, now)
-  local notes = record.notes(b)
-  local allowed = allowed_at(b, notes, amount, now)
+  local outlook = record.outlook(b)
+  local allowed = allowed_at(b, outlook, amount, now)
   if allowed >= clock.NEVER then
     return ASK_AGAIN
   end
   -- A full bucket gets no commits, so there only the heartbeat can tell that refills have stopped.
-  local abandoned = now > math.max(allowed, notes.next_tick) + clock.GRACE
+  local abandoned = now > math.max(allowed, outlook.next_tick) + clock.GRACE
     and (b.peak < b.def.max or redis.pcall('EXISTS', b.prefix .. ':alive') == 0)
   local least = abandoned and ASK_AGAIN or b.extras.blocked and BEHIND_TICKETS or 1
-  return math.max(math.min(math.max(allowed, filled_at(b, notes, amount, now)), clock.NEVER) - now, least)
+  return math.max(math.min(math.max(allowed, filled_at(b, outlook, amount, now)), clock.NEVER) - now, least)
 end
 
 ---@param allowed integer

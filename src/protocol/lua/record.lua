@@ -1,4 +1,4 @@
--- The stored form of a bucket. docs/architecture.md has the layout, and record.rs reads the same.
+-- The stored form of a bucket: a head, and then a tail that only Rust writes. record.rs has the layout.
 
 ---@class Extras what only some buckets need; a field that would be 0 is left out
 ---@field paused? integer when an operator's pause ends
@@ -10,7 +10,7 @@
 ---@field spent? integer tokens ever counted by `refilld spend`
 ---@field sync_total? integer the vendor allows this `total`
 ---@field sync_until? integer up to this time
----@field told? integer 1 if the list is known to have been touched since the owner last wrote
+---@field touched? integer 1 if the list is known to have been touched since the owner last wrote
 ---@field waiting? integer tickets in line
 ---@field arrival? integer when the last of them came, in microseconds
 ---@field oldest? integer when the first of them came
@@ -21,7 +21,7 @@
 ---@field offered? integer until when the list's tokens are for plain pops alone
 ---@field holding? integer slots in use
 ---@field leases_end? integer when the last lease runs out
----@field counted? integer no lease runs out before this, so until then `holding` is exact
+---@field exact_until? integer no lease runs out before this, so until then `holding` is exact
 ---@field lost_slots? integer slots whose holders Redis lost
 ---@field lost_until? integer when their leases have run out
 
@@ -35,9 +35,9 @@
 ---@field taken_at integer when `total` last rose
 ---@field ceiling integer the highest `total` that the quotas allow
 ---@field extras Extras
----@field tail string what only Rust writes: the definition, then the notes
+---@field tail string the definition, the outlook, and what only Rust reads
 
----@class Notes
+---@class Outlook what the last commit worked out
 ---@field cursor integer ticks up to this time are credited
 ---@field next_tick integer
 ---@field opens integer when the ceiling next rises
@@ -51,41 +51,41 @@ local pack, read = struct.pack, struct.unpack
 
 local record = {
   MARK = 'RFD' .. string.char(FORMAT),
-  --- The stamp, `writes`, `length`, `total`, `taken_at`, `ceiling`, and the rest of the counts. The tail follows.
+  --- The stamp, `writes`, `length`, `total`, `taken_at`, `ceiling`, and the levels. The tail follows.
   HEAD = HEAD,
   --- Added to the write count, it fails every commit that is under way.
   OUT_OF_STEP = 1000,
 }
 
---- Redis's work grows with a record's size, so the usual one leaves these out.
+--- The level, the peak and any extras. Redis's work grows with a record's size, so the usual one leaves them out.
 ---@param level integer
 ---@param peak integer
 ---@param length integer
 ---@param extras? Extras
 ---@return string
-function record.encode_rest(level, peak, length, extras)
+function record.encode_levels(level, peak, length, extras)
   if extras and next(extras) then
     return pack(LEVELS, level, peak) .. cmsgpack.pack(extras)
   end
   return level == length and peak == length and '' or pack(LEVELS, level, peak)
 end
 
----@param rest string not empty
+---@param levels string not empty
 ---@return integer level
 ---@return integer peak
 ---@return Extras?
-function record.decode_rest(rest)
-  local level, peak, at = read(LEVELS, rest)
-  return level, peak, at <= #rest and cmsgpack.unpack(rest:sub(at)) or nil
+function record.decode_levels(levels)
+  local level, peak, at = read(LEVELS, levels)
+  return level, peak, at <= #levels and cmsgpack.unpack(levels:sub(at)) or nil
 end
 
 ---@param raw string
 ---@return Record
 local function decode(raw)
-  local stamp, writes, length, total, taken_at, ceiling, rest, at = read(HEAD, raw)
+  local stamp, writes, length, total, taken_at, ceiling, levels, at = read(HEAD, raw)
   local level, peak, extras = length, length, nil
-  if rest ~= '' then
-    level, peak, extras = record.decode_rest(rest)
+  if levels ~= '' then
+    level, peak, extras = record.decode_levels(levels)
   end
   local tail = raw:sub(at)
   extras = extras or {}
@@ -108,8 +108,8 @@ end
 ---@param r Record
 ---@return string
 function record.encode(r)
-  local rest = record.encode_rest(r.level, r.peak, r.length, r.extras)
-  return pack(WHOLE, r.stamp, r.writes, r.length, r.total, r.taken_at, r.ceiling, #rest, rest, r.tail)
+  local levels = record.encode_levels(r.level, r.peak, r.length, r.extras)
+  return pack(WHOLE, r.stamp, r.writes, r.length, r.total, r.taken_at, r.ceiling, #levels, levels, r.tail)
 end
 
 ---@param r Record
@@ -119,8 +119,8 @@ function record.definition(r)
 end
 
 ---@param r Record
----@return Notes
-function record.notes(r)
+---@return Outlook
+function record.outlook(r)
   local _, cursor, at = read('<Hc0I6', r.tail)
   local _, to_tick, to_opening, reserved = cmsgpack.unpack_limit(r.tail, 3, at - 1)
   return { cursor = cursor, next_tick = cursor + to_tick, opens = cursor + to_opening, reserved = reserved }

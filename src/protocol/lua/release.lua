@@ -14,7 +14,7 @@ local store = require('store')
 
 local RELEASED = { v = state.FORMAT, state = 'released' }
 
---- Then a free slot is of no use before the owner's next commit, and need not wake it.
+--- Whether the first in line lacks tokens. A free slot is then of no use before the owner's next commit.
 ---@param b Bucket
 ---@return boolean
 local function lacks_tokens(b)

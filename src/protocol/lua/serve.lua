@@ -217,7 +217,7 @@ for i = 1, size do
       line.block(extras, block[1], block[2])
       extras.gather = is_known and block[2] > 0 and block[2] or extras.gather
     end
-    extras.told, extras.offered = nil, extras.blocked and (offered or 0) > now and offered or nil
+    extras.touched, extras.offered = nil, extras.blocked and (offered or 0) > now and offered or nil
     if not (block or arrivals[i][1]) or not extras.oldest then
       line.measure(b)
     end

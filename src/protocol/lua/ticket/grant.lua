@@ -62,7 +62,7 @@ function grant.is_short(b, amount, priority, now)
     return true
   elseif amount > 0 then
     local offered = (extras.offered or 0) > now and b.length or 0
-    local ceiling = priority < 0 and b.def.reserve > 0 and b.ceiling - record.notes(b).reserved or b.ceiling
+    local ceiling = priority < 0 and b.def.reserve > 0 and b.ceiling - record.outlook(b).reserved or b.ceiling
     local needed = grant.level_needed(b, amount, priority)
     if level.room(ceiling, b.total, extras, now) - offered < amount or (needed > 0 and b.level - offered < needed) then
       return true

@@ -18,7 +18,7 @@ return function(keys, args, prefix, now)
   if count < 1 or count > arguments.MOST_LISTS or #args < count or (#args - count) % 2 == 1 then
     fault.raise(USAGE)
   end
-  -- It has room for all that it will hold, since a table that grows is built again.
+  -- The nils and the 0 make room in advance, since a table that grows is built again.
   ---@type Ticket
   local ticket = {
     v = state.FORMAT, state = 'waiting', lists = { unpack(keys, 2) }, amounts = { 0 }, priority = 0, share = '',

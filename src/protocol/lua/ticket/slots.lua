@@ -6,10 +6,10 @@ local store = require('store')
 
 local slots = {}
 
---- Drops the leases that have run out, and counts the rest.
+--- Counts the holders afresh. If leases have run out, it drops them and stores the record.
 ---@param b Bucket
 ---@param now integer
-local function count(b, now)
+local function recount(b, now)
   local extras, key = b.extras, keys.of(b.prefix, 'holders', b.list)
   local first, expired = redis.call('ZRANGE', key, '0', '0', 'WITHSCORES')[2], 0
   if first and first + 0 <= now then
@@ -20,10 +20,11 @@ local function count(b, now)
   local missing = (extras.holding or 0) - expired - holding
   -- Redis may evict the set, since it expires. Its holders are still at work.
   if missing > 0 and (extras.leases_end or 0) > now then
-    extras.lost_slots, extras.lost_until = (extras.lost_slots or 0) + missing, extras.leases_end
+    extras.lost_slots = (extras.lost_slots or 0) + missing
+    extras.lost_until = math.max(extras.lost_until or 0, extras.leases_end)
   end
   extras.holding, extras.leases_end = first and holding, first and extras.leases_end
-  extras.counted = first and first + 0 or now + b.def.lease
+  extras.exact_until = first and first + 0 or now + b.def.lease
   if expired > 0 then
     -- The caller may store nothing, and these would then seem to be missing.
     b.raw = record.encode(b)
@@ -40,8 +41,8 @@ function slots.in_use(b, now)
   if (extras.lost_until or 0) <= now then
     extras.lost_slots, extras.lost_until = nil, nil
   end
-  if (extras.counted or 0) <= now then
-    count(b, now)
+  if (extras.exact_until or 0) <= now then
+    recount(b, now)
   end
   return (extras.holding or 0) + (extras.lost_slots or 0)
 end
@@ -63,7 +64,7 @@ function slots.hold(b, name, ends, now)
   local extras, key = b.extras, keys.of(b.prefix, 'holders', b.list)
   extras.holding = (extras.holding or 0) + redis.call('ZADD', key, store.digits(ends), name)
   extras.leases_end = math.max(extras.leases_end or 0, ends)
-  extras.counted = extras.counted and math.min(extras.counted, ends)
+  extras.exact_until = extras.exact_until and math.min(extras.exact_until, ends)
   redis.call('PEXPIRE', key, store.digits(extras.leases_end - now + 1))
 end
 
