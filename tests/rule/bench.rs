@@ -84,16 +84,21 @@ impl Bench {
 
     /// Makes the daemon look at its buckets now, and gives the length of the list.
     pub fn commit(&self, daemon: &mut Daemon) -> i64 {
+        self.commit_after(daemon, || ())
+    }
+
+    /// The same, with `meanwhile` happening while each of its calls is on the way.
+    pub fn commit_after(&self, daemon: &mut Daemon, meanwhile: impl FnMut()) -> i64 {
         // An edit that changes nothing makes a bucket due.
-        self.run(daemon, Event::Edited(daemon.edits.clone()))
+        self.run(daemon, Event::Edited(daemon.edits.clone()), meanwhile)
     }
 
     /// Lets the daemon do only what it has planned for now.
     pub fn wake(&self, daemon: &mut Daemon) {
-        self.run(daemon, Event::Deadline);
+        self.run(daemon, Event::Deadline, || ());
     }
 
-    fn run(&self, daemon: &mut Daemon, event: Event) -> i64 {
+    fn run(&self, daemon: &mut Daemon, event: Event, mut meanwhile: impl FnMut()) -> i64 {
         let elapsed =
             daemon.last.replace(self.now()).map(|last| self.now() - last).filter(|&elapsed| elapsed >= 0);
         daemon.host += elapsed.unwrap_or(0) * 1_000;
@@ -108,6 +113,7 @@ impl Bench {
             for action in daemon.scheduler.handle(now, std::mem::take(&mut events)) {
                 match action {
                     Action::Send { node, requests } => {
+                        meanwhile();
                         let replies = requests.iter().map(|request| Ok(self.request(request))).collect();
                         events.push(Event::Replied { node, sent: now, received: now, replies });
                     }

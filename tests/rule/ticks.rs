@@ -207,3 +207,12 @@ fn an_unrelated_edit_revives_no_older_config() {
         assert!(time <= 1_000 || lengths == [1_000; 2], "{lengths:?} at {time}");
     }
 }
+
+#[test]
+fn a_commit_that_was_held_up_and_the_one_after_it_grant_one_tick_over_max_at_most() {
+    let (bench, mut daemon) = Bench::started("max = 5, refill = 1, every = '100ms', initial = 0");
+    assert_eq!(bench.at(100).commit(&mut daemon), 1);
+    let mut taken = 0;
+    let left = bench.at(200).commit_after(&mut daemon, || taken += bench.at(950).drain());
+    assert_eq!(taken + left, 6);
+}

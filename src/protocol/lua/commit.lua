@@ -125,8 +125,8 @@ local function commit(i)
   level = (raised > level or is_new) and raised or level
   cap = extras and expire(extras, cap) or cap
   level = level < cap and level or cap
-  -- A tick that came while this call was on its way met the old level.
-  peak = now >= next_tick and recorded > level and recorded or level
+  -- A tick that came while this call was on its way may have come before the tokens were taken.
+  peak = now >= next_tick and length < was and level + was - length or level
 
   local growth = length_for(level, ceiling, total, longest, length, extras, now) - length
   if length > 0 and (growth < 0 or length > was or at or (writes + i) % verify_every == 0) then
