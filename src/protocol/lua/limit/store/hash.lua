@@ -11,7 +11,6 @@ local hash = {}
 local LAST = 1024
 --- Slots that have just moved here can put empty places before the hash.
 local MOST_EMPTY = 8
-local NO_LIMITS = 'Redis has no limits; if the config has, wait for refilld to store them'
 
 --- The next place on this node.
 ---@param root string
@@ -71,18 +70,11 @@ end
 ---@param root string
 ---@return Store
 function hash.open(root)
-  local key, is_found = root .. '{1}', false
+  local key = hash.find(root) or fault.raise('Redis has no limits; if the config has, wait for refilld to store them')
   return {
     parsed = {},
     get = function(field)
-      local value = redis.pcall('HGET', key, field)
-      -- The first place is most often the one, and a field that is there proves it.
-      if type(value) ~= 'string' and not (is_found and not value) then
-        key = hash.find(root) or fault.raise(NO_LIMITS) --[[@as string]]
-        value = redis.call('HGET', key, field)
-      end
-      is_found = true
-      return value or nil
+      return redis.call('HGET', key, field) or nil
     end,
     log_refusal = function(limit, subject_key, now)
       pcall(log, key, limit, subject_key, now)
