@@ -10,7 +10,8 @@ use super::keys::Keys;
 pub type Modules = &'static [(&'static str, &'static str)];
 
 const PRELUDE: &str = include_str!("lua/prelude.lua");
-/// What the prelude's `globals` gives.
+/// A function's globals lie behind a metatable, and are not there while its library loads. So the modules
+/// get these as locals of the same names, which are set when the first of them runs.
 const GLOBALS: &str = "redis, cjson, cmsgpack, struct, math, string, ipairs, pcall, type, unpack";
 
 macro_rules! modules {
@@ -103,7 +104,7 @@ pub(super) fn bundle(main: &str, more: Modules) -> String {
     let branches: String =
         needed.iter().map(|(name, source)| format!("if name == '{name}' then\n{source}end\n")).collect();
     format!(
-        "{PRELUDE}do\nlocal {GLOBALS}\nrun_module = function(name)\n\
+        "{PRELUDE}local function globals() return {GLOBALS} end\ndo\nlocal {GLOBALS}\nrun_module = function(name)\n\
         if not redis then {GLOBALS} = globals() end\n{branches}end\nend\n{main}"
     )
 }

@@ -14,9 +14,3 @@ local function require(name)
   end
   return module
 end
-
---- A function's globals lie behind a metatable, and are not there while its library loads. So the modules
---- get these as locals of the same names, which are set when the first of them runs.
-local function globals()
-  return redis, cjson, cmsgpack, struct, math, string, ipairs, pcall, type, unpack
-end
