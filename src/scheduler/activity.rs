@@ -1,6 +1,7 @@
 //! What the scheduler needs only of a bucket that is in use. Most members of a large family are not.
 
 use std::ops::{Deref, DerefMut};
+use std::sync::LazyLock;
 
 use crate::rule::{Millis, Usage};
 
@@ -18,14 +19,7 @@ pub struct Activity {
     pub drained_since: Option<(Millis, i64)>,
 }
 
-static NONE: Activity = Activity {
-    usage: Usage { ledgers: Vec::new() },
-    saved_at: 0,
-    seen_at: 0,
-    sent_cursor: 0,
-    empty_share: 0.0,
-    drained_since: None,
-};
+static NONE: LazyLock<Activity> = LazyLock::new(Activity::default);
 
 /// It takes no memory until it is written to.
 #[derive(Default)]
