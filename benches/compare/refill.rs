@@ -14,8 +14,11 @@ const MAX: i64 = 5;
 /// The tokens that a list has when it is refilled.
 const LEFT: [i64; 2] = [0, 2];
 const ROUNDS: usize = 9;
-/// When in each second the piped script runs, once refilld's tick is over.
-const SCRIPT_TICK: i64 = 220;
+const DEPTH: usize = 250;
+/// When in each second the two scripts run. refilld ticks at 0, so each has both cores to itself.
+const SCRIPT_TICKS: [i64; 2] = [333, 667];
+/// How long before a tick the tokens are taken, in ms.
+const LEAD: i64 = 170;
 const QUOTA: &str = ", quota = { limit = 99999, within = '1h' }";
 
 /// Servers, each with the lists that it holds.
@@ -48,12 +51,12 @@ impl Shards {
         self.0.iter().map(|(redis, _)| cpu(redis)).sum()
     }
 
-    /// Runs a command for each list, 250 deep.
+    /// Runs a command for each list, in pipelines.
     fn pipe<T: redis::FromRedisValue>(&self, command: impl Fn(&mut redis::Pipeline, &str)) -> Vec<T> {
         let mut replies = Vec::new();
         for (redis, lists) in &self.0 {
             let mut connection = redis.connect();
-            for lists in lists.chunks(250) {
+            for lists in lists.chunks(DEPTH) {
                 let mut pipeline = redis::pipe();
                 lists.iter().for_each(|list| command(&mut pipeline, list));
                 replies.extend(pipeline.query::<Vec<T>>(&mut connection).unwrap());
@@ -68,13 +71,13 @@ impl Shards {
         let sleep_until = |phase: i64| {
             sleep(Duration::from_millis((tick + phase - self.0[0].0.now()).rem_euclid(1_000) as u64))
         };
+        sleep_until(-LEAD);
         let mut run = || {
-            sleep_until(750);
             self.pipe::<()>(|pipeline, list| _ = pipeline.cmd("LTRIM").arg(list).arg(MAX - left).arg(-1));
             let before = self.cpu();
             sleep_until(0);
             refill();
-            sleep_until(600);
+            sleep_until(-LEAD);
             let used = self.cpu() - before;
             let lengths = self.pipe::<i64>(|pipeline, list| _ = pipeline.llen(list));
             lengths.iter().all(|&length| length == MAX).then_some(used / BUCKETS as f64)
@@ -97,13 +100,35 @@ impl Shards {
         })
     }
 
+    fn load(&self, source: &str) -> String {
+        self.0.iter().map(|(redis, _)| script(redis, source)).last().unwrap()
+    }
+
     fn piped_script(&self, left: i64) -> f64 {
-        let sha =
-            self.0.iter().map(|(redis, _)| script(redis, include_str!("rivals/top_up.lua"))).last().unwrap();
-        self.cost(left, SCRIPT_TICK, || {
+        let sha = self.load(include_str!("rivals/top_up.lua"));
+        self.cost(left, SCRIPT_TICKS[0], || {
             _ = self
                 .pipe::<()>(|pipeline, list| _ = pipeline.cmd("EVALSHA").arg(&sha).arg(1).arg(list).arg(MAX))
         })
+    }
+
+    fn with_record(&self, left: i64, record_size: usize) -> f64 {
+        let sha = self.load(include_str!("rivals/with_record.lua"));
+        self.cost(left, SCRIPT_TICKS[1], || {
+            for (redis, lists) in &self.0 {
+                let mut connection = redis.connect();
+                for lists in lists.chunks(DEPTH) {
+                    let records: Vec<_> = lists.iter().map(|list| record_key(list)).collect();
+                    let arguments = (&sha, 0, MAX, record_size, self.0.len() > 1, lists, records);
+                    redis::cmd("EVALSHA").arg(arguments).exec(&mut connection).unwrap();
+                }
+            }
+        })
+    }
+
+    fn record_size(&self) -> usize {
+        let (redis, lists) = &self.0[0];
+        redis.run(&format!("STRLEN {}", record_key(&lists[0])))
     }
 
     /// They tick on the whole second. Their heartbeats count too.
@@ -123,15 +148,21 @@ impl Shards {
     }
 }
 
+fn record_key(list: &str) -> String {
+    format!("refilld:bucket:{{{list}}}")
+}
+
 /// The set-up that the docs recommend comes first.
 fn compare(report: &mut Report, heading: &str, nodes: usize) -> Vec<(&'static str, f64)> {
-    let (ours, theirs) = (Shards::start(nodes), Shards::start(nodes));
+    let [ours, theirs, bare] = [nodes; 3].map(Shards::start);
     let refilld = || LEFT.map(|left| ours.cost(left, 0, || ()));
     let daemons = ours.run_daemons(2, QUOTA);
-    // In the same seconds, so that a noisy spell hits both alike.
-    let (recommended, piped) = thread::scope(|scope| {
+    let record_size = ours.record_size();
+    // In the same seconds, so that a noisy spell hits all alike.
+    let (recommended, piped, with_record) = thread::scope(|scope| {
         let piped = scope.spawn(|| LEFT.map(|left| theirs.piped_script(left)));
-        (refilld(), piped.join().unwrap())
+        let with_record = scope.spawn(|| LEFT.map(|left| bare.with_record(left, record_size)));
+        (refilld(), piped.join().unwrap(), with_record.join().unwrap())
     });
     drop(daemons);
     let recipe = LEFT.map(|left| theirs.recipe(left));
@@ -140,6 +171,7 @@ fn compare(report: &mut Report, heading: &str, nodes: usize) -> Vec<(&'static st
         ("refilld: two daemons, a quota", recommended),
         ("Piped script", piped),
         ("The recipe", recipe),
+        ("A bare script with records", with_record),
         ("refilld: one daemon, no quota", refilld()),
     ];
     report.table(&[heading, "Drained, µs", "× refilld", "2 of 5 left, µs", "× refilld"]);
