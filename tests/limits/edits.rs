@@ -69,19 +69,22 @@ fn a_subject_of_format_1_opens_with_what_it_has_used() {
         bench.edit(&terms).at(500).one();
         assert_eq!(
             (bench.stored()["v"].take(), bench.stored()["num"].take()),
-            (2.into(), left.into()),
+            (3.into(), left.into()),
             "{terms}"
         );
     }
 }
 
 #[test]
-fn a_subject_of_format_2_opens_whole() {
+fn a_subject_of_format_2_or_3_opens_whole() {
     let bench = Bench::new("rates = '10/m'\nblock = '5s'");
-    let state = r#"{"v":2,"num":[1],"part":[2],"time":1800000020000,"rates":"10/60000","past":["0:3,10000:4,"],"blocked":1800000020000}"#;
-    bench.redis.try_run::<()>(&["SET", ALICE, state]).unwrap();
-    let left = [24_999, 25_000, 60_001, 70_001, 80_001].map(|time| bench.at(time).ask("0").1);
-    assert_eq!(left, [0, 1, 4, 8, 10]);
+    let two = r#"{"v":2,"num":[1],"part":[2],"time":1800000020000,"rates":"10/60000","past":["0:3,10000:4,"],"blocked":1800000020000}"#;
+    let three = r#"{"v":3,"num":[1],"time":1800000020000,"rates":"10/60000","past":["7,0:3,10000:4"],"blocked":1800000020000}"#;
+    for state in [two, three] {
+        bench.redis.try_run::<()>(&["SET", ALICE, state]).unwrap();
+        let left = [24_999, 25_000, 60_001, 70_001, 80_001].map(|time| bench.at(time).ask("0").1);
+        assert_eq!(left, [0, 1, 4, 8, 10], "{state}");
+    }
 }
 
 #[test]
@@ -91,7 +94,7 @@ fn a_key_that_is_not_a_subjects_is_left_alone() {
         ("hello", "does not hold"),
         ("7", "does not hold"),
         (r#"{"v":1}"#, "does not hold"),
-        (r#"{"v":3}"#, "newer refilld"),
+        (r#"{"v":4}"#, "newer refilld"),
     ] {
         bench.redis.run::<()>(&format!("SET {ALICE} {value}"));
         let error = bench.eval::<i64>(&[ALICE], "").unwrap_err().to_string();

@@ -1,6 +1,7 @@
 //! What a limit of two rates costs Redis for each decision, and for each subject.
 
 use std::path::Path;
+use std::process::Command;
 use std::time::{Duration, Instant, SystemTime};
 
 use redis::{Cmd, Connection};
@@ -8,7 +9,7 @@ use redis::{Cmd, Connection};
 use super::{caller, started};
 use crate::measure::{RUNS, SPELL, load, medians, script};
 use crate::report::Report;
-use crate::support::{Redis, query};
+use crate::support::{Daemon, Redis, Site, query, wait_until};
 
 /// Each a count and a period in seconds.
 type Rates = [(&'static str, &'static str); 2];
@@ -88,6 +89,16 @@ fn moving_window(sha: &str, key: &str, (count, period): (&str, &str)) -> Cmd {
     redis::cmd("EVALSHA").arg((sha, 1, key, now, count, period, 1)).take()
 }
 
+/// A server under the earlier build of refilld that `REFILLD_BENCH_EARLIER` names, if it names one.
+fn earlier_build() -> Option<(Redis, Daemon)> {
+    let (binary, redis) = (std::env::var_os("REFILLD_BENCH_EARLIER")?, Redis::start());
+    // In 0.1 these are token buckets, whose keys expire once they are full again.
+    let site = Site::new(&redis, "limits.user.rates = ['100000/170d', '200000/350d']");
+    let daemon = site.spawn(Command::new(binary).arg("run").env("REFILLD_CONFIG", site.path()));
+    wait_until("the commands", || redis.run("EXISTS refilld:scripts"));
+    Some((redis, daemon))
+}
+
 /// Sends a call for each of a million subjects.
 fn fill(redis: &Redis, call: impl Fn(u32) -> Cmd) {
     for first in (0..MANY).step_by(1_000) {
@@ -114,6 +125,7 @@ pub fn costs(report: &mut Report) {
         query(connection, &["EVALSHA", &lazy, "1", key, size, period]).unwrap()
     };
     let sha = moving_window_source().map(|source| [&small, &large].map(|redis| script(redis, &source)));
+    let earlier = earlier_build();
     let mut rivals = vec![
         ("refilld", &small, refilld(function("user"), "user", FEW, &[])),
         ("refilld, 1,000,000 subjects", &large, refilld(function("user"), "user", MANY, &[])),
@@ -131,6 +143,13 @@ pub fn costs(report: &mut Report) {
         ("Lazy bucket, two Lua calls", &small, each_rate(("lazy", ROOMY, FEW), lazily)),
         ("Lazy bucket, WATCH", &small, each_rate(("watch", ROOMY, FEW), watch_and_set)),
     ];
+    if let Some((redis, _)) = &earlier {
+        let ask = |as_function| refilld(caller(redis, "allow_user", as_function), "user", FEW, &[]);
+        rivals.extend([
+            ("The earlier build", redis, ask(true)),
+            ("The earlier build by EVALSHA", redis, ask(false)),
+        ]);
+    }
     if let Some([sha, _]) = &sha {
         ROOMY.into_iter().for_each(|rate| {
             fill(&large, |subject| moving_window(sha, &rate_key("roomy", rate, subject), rate))

@@ -27,8 +27,10 @@ pub const MODULES: Modules = modules![
     "amend",
     "detail",
     "headers",
+    "older",
     "options",
     "places",
+    "refund",
     "refusals",
     "refused",
     "rule" / "bucket",
@@ -38,8 +40,11 @@ pub const MODULES: Modules = modules![
     "store" / "hash",
     "store" / "inline",
     "store" / "library",
+    "store" / "log",
+    "store" / "place",
     "subject",
-    "terms"
+    "terms",
+    "unreadable"
 ];
 
 /// What the keys of every limit start with.
@@ -59,7 +64,7 @@ pub fn allow(keys: &Keys, limit: &Limit) -> Command {
 
 /// The one script of all limits. It is the same whatever the config.
 pub fn hash_script(keys: &Keys) -> Script {
-    allow_command(keys, None, "require('limit.store.hash').open").script()
+    allow_command(keys, None, "require('limit.store.hash')").script()
 }
 
 /// The one script of all limits, for a server where it can reach only the keys that it is given.

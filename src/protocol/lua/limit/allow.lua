@@ -16,7 +16,7 @@ local subject = require('limit.subject')
 ---@field open fun(root: string): Store
 
 local MOST_KEYS = 16
-local ALL = math.huge
+local load, save = subject.load, subject.save
 
 ---@param keys string[]
 ---@param context LimitContext
@@ -29,25 +29,6 @@ local function check_keys(keys, context)
   require('arguments').check_distinct(keys)
 end
 
----@param state Subject
----@param cost integer
----@return boolean
-local function refuses(state, cost)
-  local terms, num = state.terms, state.num
-  local rules = terms.rules
-  local short = state.blocked ~= nil and rules.enforced > 0
-  for i = 1, rules.enforced do
-    if num[i] < cost then
-      local size = rules[i].size
-      if cost > size and size > 0 and not terms.shadow then
-        fault.raise(('a cost of %d can never be granted: the most at once is %d'):format(cost, size))
-      end
-      short = true
-    end
-  end
-  return short
-end
-
 ---@param keys string[]
 ---@param args string[]
 ---@param context LimitContext
@@ -55,7 +36,7 @@ end
 return function(keys, args, context)
   local cost, plan, form = 1, nil, nil
   if args[1] then
-    cost, plan, form = require('limit.options')(args)
+    cost, plan, form = require('limit.options').parse(args)
   end
   if #keys ~= 1 then
     check_keys(keys, context)
@@ -65,13 +46,13 @@ return function(keys, args, context)
   ---@type any[] it has room for one, which saves growing it
   local states = { false }
   local allowed = true
-  local needed = (form or cost < 0) and ALL or cost
   for i = 1, #keys do
-    local state = subject.load(keys[i], find_terms(context, store, keys[i], plan), now, needed)
-    if cost > 0 and refuses(state, cost) then
-      state.refuses, allowed = true, allowed and state.terms.shadow == true
+    local terms = find_terms(context, store, keys[i], plan)
+    if cost > 1 then
+      require('limit.options').check_cost(terms, cost)
     end
-    states[i] = state
+    local state = load(keys[i], terms, now, cost, form ~= nil or cost < 0)
+    allowed, states[i] = allowed and (terms.shadow or not state.refuses), state
   end
 
   for i = 1, cost == 0 and 0 or #keys do
@@ -82,12 +63,16 @@ return function(keys, args, context)
         state.blocked, state.changed = now, true
       end
     elseif cost < 0 then
-      subject.refund(state, -cost)
+      require('limit.refund')(state, -cost)
     elseif allowed then
-      subject.spend(state, cost)
+      local num = state.num
+      for rule = 1, #num do
+        num[rule] = num[rule] - cost
+      end
+      state.changed = #num > 0
     end
     if state.changed then
-      subject.save(keys[i], state, now)
+      save(keys[i], state, now)
     end
   end
 

@@ -1,9 +1,10 @@
--- A subject's counts under other rules than they were stored with, or after the clock has stepped back.
+-- A subject's counts under other rules than they were stored with, from an older format, or after the clock has
+-- stepped back.
 --
 -- A rule that is still there keeps its use. A new one starts with the use of those that it replaces.
 -- One that goes is kept aside for as long as its use would count, since an edit may be undone.
 
-local rules_of = require('limit.rules').parse
+local rules_of = require('limit.rules')
 
 ---@class Kept: Counts
 ---@field ends integer
@@ -11,7 +12,6 @@ local rules_of = require('limit.rules').parse
 ---@class Former a stored count
 ---@field rule Rule
 ---@field num integer
----@field part integer
 ---@field past string
 ---@field time integer
 ---@field uses Use[]
@@ -21,19 +21,18 @@ local rules_of = require('limit.rules').parse
 local MOST_KEPT = 32
 
 --- Time that the clock stepped back counts as no time.
----@param counts Counts
+---@param counts Counts|{ part: integer[]? }
 ---@param step integer
 ---@param formers Former[]
 ---@param is_kept boolean
 local function gather(counts, step, formers, is_kept)
   for i, rule in ipairs(rules_of(counts.rates)) do
-    local num, part, past = counts.num[i] + 0, counts.part[i] + 0, counts.past and counts.past[i] or ''
-    local time, uses = counts.time - step, rule.kind.uses(rule, num, part, past, counts.time)
-    if step > 0 and rule.window and not rule.amount then
-      num, part, past = rule.kind.start(rule, uses, time)
+    local num, past = counts.num[i] + 0, counts.part and require('limit.older')(counts, i, rule) or counts.past[i]
+    local time, uses = counts.time - step, rule.kind.uses(rule, num, past, counts.time)
+    if step > 0 and rule.cycle then
+      num, past = rule.kind.start(rule, uses, time)
     end
-    formers[#formers + 1] =
-      { rule = rule, num = num, part = part, past = past, time = time, uses = uses, is_kept = is_kept }
+    formers[#formers + 1] = { rule = rule, num = num, past = past, time = time, uses = uses, is_kept = is_kept }
   end
 end
 
@@ -42,24 +41,23 @@ end
 ---@param rule Rule
 ---@param now integer
 ---@return integer num
----@return integer part
 ---@return string past
 local function convert(former, rule, now)
-  local old, num, part, past = former.rule, former.num, former.part, former.past
+  local old, num, past = former.rule, former.num, former.past
   if old.name == rule.name then
     num = num + rule.size - old.size
-    part = rule.resets and require('limit.rule.period').latest_reset(rule, part, now) or part
+    past = rule.resets and require('limit.rule.period').latest_reset(rule, past, now) or past
   elseif old.amount and rule.amount and old.window == rule.window then
     -- Nobody knows when the edit came, so the slower of the two paces applies until now.
-    local elapsed = now - former.time
-    local at_old_pace = math.min(num + (part + elapsed * old.amount) / old.period, old.size)
-    local at_new_pace = math.min(num + part / old.period + elapsed * rule.amount / rule.period, rule.size)
-    local balance = math.floor(math.min(at_old_pace, at_new_pace) * rule.period)
-    return rule.kind.advance(rule, 0, balance, '', now, now)
+    local bucket, elapsed = require('limit.rule.bucket'), now - former.time
+    local balance = bucket.balance(old, num, past)
+    local at_old_pace = math.min((balance + elapsed * old.amount) / old.period, old.size)
+    local at_new_pace = math.min(balance / old.period + elapsed * rule.amount / rule.period, rule.size)
+    return bucket.with_balance(rule, math.floor(math.min(at_old_pace, at_new_pace) * rule.period))
   else
-    num, part, past = rule.kind.start(rule, former.uses, former.time)
+    num, past = rule.kind.start(rule, former.uses, former.time)
   end
-  return rule.kind.advance(rule, num, part, past, former.time, now)
+  return rule.kind.advance(rule, num, past, former.time, now)
 end
 
 --- The counts that a rule starts from: its own, or else those of the same window that went, or else all that went.
@@ -92,15 +90,15 @@ end
 ---@param now integer
 ---@return Kept?
 local function keep(formers, present, now)
-  local kept, words = { num = {}, part = {}, past = {}, time = now, ends = now }, {}
+  local kept, words = { num = {}, past = {}, time = now, ends = now }, {}
   for _, former in ipairs(formers) do
     local rule, i = former.rule, #words + 1
-    local has_reset = not rule.window and former.part <= now
+    local has_reset = not rule.window and former.past + 0 <= now
     if not (present[rule.name] or former.is_carried or has_reset or i > MOST_KEPT) then
-      local num, part, past = rule.kind.advance(rule, former.num, former.part, former.past, former.time, now)
+      local num, past = rule.kind.advance(rule, former.num, former.past, former.time, now)
       if num < rule.size then
-        words[i], kept.num[i], kept.part[i], kept.past[i] = rule.word, num, part, past
-        kept.ends = math.max(kept.ends, rule.kind.ends(rule, num, part, now))
+        words[i], kept.num[i], kept.past[i] = rule.word, num, past
+        kept.ends = math.max(kept.ends, rule.kind.ends(rule, num, past, now))
       end
     end
   end
@@ -121,18 +119,18 @@ return function(state, rules, now)
     present[rule.name], present[rule.window or rule.name] = true, true
   end
 
-  local num, part, past = {}, {}, {}
+  local num, past = {}, {}
   for i, rule in ipairs(rules) do
     for _, former in ipairs(sources(rule, formers, present)) do
-      local left, its_part, its_past = convert(former, rule, now)
+      local left, its_past = convert(former, rule, now)
       if not num[i] or left < num[i] then
-        num[i], part[i], past[i] = left, its_part, its_past
+        num[i], past[i] = left, its_past
       end
     end
     if not num[i] then
-      num[i], part[i], past[i] = rule.kind.start(rule, {}, now)
+      num[i], past[i] = rule.kind.start(rule, {}, now)
     end
   end
-  state.num, state.part, state.past, state.time = num, part, past, now
+  state.num, state.past, state.time = num, past, now
   state.kept, state.blocked = keep(formers, present, now), state.blocked and state.blocked - step
 end

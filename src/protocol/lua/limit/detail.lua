@@ -13,7 +13,7 @@ local UNLIMITED = require('clock').NEVER
 ---@return integer wait ms until the rule has `cost` left, and any block has ended
 function detail.of_rule(state, i, cost, now)
   local rule, num = state.terms.rules[i], state.num[i]
-  local wait = num < cost and rule.kind.wait(rule, num, state.part[i], state.past[i], state.time, now, cost) or 0
+  local wait = num < cost and rule.kind.wait(rule, num, state.past[i], state.time, now, cost) or 0
   if state.blocked then
     return 0, math.max(wait, state.blocked + state.terms.block - now)
   end

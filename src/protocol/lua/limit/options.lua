@@ -6,11 +6,13 @@ local fault = require('fault')
 
 local LARGEST = 1e12
 
+local options = {}
+
 ---@param args string[]
 ---@return integer cost
 ---@return string? plan
 ---@return ('DETAIL'|'HEADERS')? form
-return function(args)
+function options.parse(args)
   local cost, plan, form, at = 1, nil, nil, 1
   while args[at] do
     local word = args[at]:upper()
@@ -28,3 +30,16 @@ return function(args)
   end
   return cost, plan, form
 end
+
+---@param terms Terms
+---@param cost integer
+function options.check_cost(terms, cost)
+  for i = 1, terms.shadow and 0 or terms.rules.enforced do
+    local size = terms.rules[i].size
+    if cost > size and size > 0 then
+      fault.raise(('a cost of %d can never be granted: the most at once is %d'):format(cost, size))
+    end
+  end
+end
+
+return options

@@ -1,9 +1,9 @@
--- Tells a daemon where on this node scripts look for the hash of terms; see store/hash.lua.
+-- Tells a daemon where on this node scripts look for the hash of terms; see store/place.lua.
 --
 -- args   how many places to find
 -- Reply  for each, {its number, 1 if the hash is there or else 0, the digest beside it or nil}
 
-local hash = require('limit.store.hash')
+local place = require('limit.store.place')
 
 ---@param _ string[]
 ---@param args string[]
@@ -12,7 +12,7 @@ local hash = require('limit.store.hash')
 return function(_, args, root)
   local places, after = {}, 0
   for i = 1, args[1] + 0 do
-    local number, key, is_filled = hash.next_place(root, after)
+    local number, key, is_filled = place.next(root, after)
     if not number then
       break
     end

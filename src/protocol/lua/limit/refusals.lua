@@ -1,4 +1,4 @@
--- What the two logs of refusals share: that of functions in store/library.lua, and of scripts in store/hash.lua.
+-- What the two logs of refusals share: that of functions in store/library.lua, and of scripts in store/log.lua.
 --
 -- A reading's args   1 for the latest entries too or else 0, then limits
 -- Its reply          for each limit, {what names this log, how many refusals it has had, {entries}}

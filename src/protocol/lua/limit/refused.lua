@@ -1,6 +1,7 @@
 -- Reads the refusals that scripts have logged on this node. See refusals.lua for the args and the reply.
 
-local hash = require('limit.store.hash')
+local log = require('limit.store.log')
+local place = require('limit.store.place')
 local refusals = require('limit.refusals')
 
 ---@param _ string[]
@@ -8,9 +9,9 @@ local refusals = require('limit.refusals')
 ---@param root string
 ---@return table[]
 return function(_, args, root)
-  local key = hash.find(root)
+  local key = place.find(root)
   return refusals.reply(key and args or {}, function(limit, with_entries)
-    local list, dropped = hash.log_keys(key --[[@as string]], limit)
+    local list, dropped = log.keys(key --[[@as string]], limit)
     local length, entries = redis.call('LLEN', list), {}
     for i = 1, with_entries and math.min(length, refusals.KEPT) or 0 do
       entries[i] = redis.call('LINDEX', list, -i)

@@ -4,7 +4,8 @@
 --   count@calendar                a quota that resets; see rule/period.lua
 -- Those after a `+` belong to the limit's other plans: they count use, and refuse nothing.
 --
--- A rule's count is three values. `num` is the whole tokens left, and `part` and `past` are its kind's own.
+-- A rule's count is two values: `num`, the whole tokens left, and `past`, a text of its kind's own.
+-- To spend is to lower `num`, and nothing else.
 
 ---@class Rule
 ---@field kind Kind
@@ -13,6 +14,7 @@
 ---@field size integer the most tokens that can be left
 ---@field slice integer `advance` may be put off within one multiple of this, as long as enough is left
 ---@field window? integer ms
+---@field cycle? integer only for a rolling window; see rule/window.lua
 ---@field amount? integer
 ---@field period? integer
 ---@field resets? fun(): string? the calendar's times
@@ -21,7 +23,7 @@
 ---@field [integer] Rule
 ---@field enforced integer how many come before the `+`
 ---@field lasting Rule[] those that say how long a subject is kept: all but the shorter rolling windows
----@field layout? string see subject.lua
+---@field layout string|false see subject.lua
 
 ---@class Use
 ---@field age integer ms before the count's time
@@ -29,15 +31,12 @@
 
 --- `time` is when a count was last written.
 ---@class Kind
----@field advance fun(rule: Rule, num: integer, part: integer, past: string, time: integer, now: integer): ...
----@field spend fun(num: integer, part: integer, cost: integer): integer, integer
----@field refund fun(rule: Rule, num: integer, part: integer, past: string, amount: integer): ...
----@field wait fun(rule: Rule, num: integer, part: integer, past: string, time: integer, now: integer, cost): integer
----@field ends fun(rule: Rule, num: integer, part: integer, now: integer): integer when nothing is left to remember
----@field uses fun(rule: Rule, num: integer, part: integer, past: string, time: integer): Use[] oldest first
----@field start fun(rule: Rule, uses: Use[], time: integer): ... a count that begins with these uses
-
-local rules = {}
+---@field advance fun(rule: Rule, num: integer, past: string, time: integer, now: integer): integer, string
+---@field refund fun(rule: Rule, num: integer, past: string, amount: integer): integer, string
+---@field wait fun(rule: Rule, num: integer, past: string, time: integer, now: integer, cost: integer): integer
+---@field ends fun(rule: Rule, num: integer, past: string, now: integer): integer when nothing is left to remember
+---@field uses fun(rule: Rule, num: integer, past: string, time: integer): Use[] oldest first
+---@field start fun(rule: Rule, uses: Use[], time: integer): integer, string a count that begins with these uses
 
 --- Use counts until its slice has left the window, so steady demand gets at least 25/26 of the rate.
 local SLICES = 25
@@ -46,10 +45,18 @@ local SLICES = 25
 ---@param store? Store
 ---@return Rule
 local function rule_of(word, store)
-  local size, window = word:match('^(%d+)/(%d+)$')
+  local size, name = word:match('^(%d+)/(%d+)$')
   if size then
-    local kind, slice = require('limit.rule.window'), math.max(math.floor(window / SLICES), 1)
-    return { kind = kind, word = word, name = window, size = size + 0, slice = slice, window = window + 0 }
+    local window = name + 0
+    return {
+      kind = require('limit.rule.window'),
+      word = word,
+      name = name,
+      size = size + 0,
+      slice = window < SLICES and 1 or (window - window % SLICES) / SLICES,
+      window = window,
+      cycle = 3 * window,
+    }
   end
   local count, calendar = word:match('^(%d+)(@%x+)$')
   if count then
@@ -72,15 +79,16 @@ end
 ---@param text string
 ---@param store? Store
 ---@return Rules
-function rules.parse(text, store)
-  local parsed, enforced, lasting, longest = {}, nil, {}, nil
+return function(text, store)
+  local lasting, enforced, longest = {}, nil, nil
+  local parsed = { enforced = 0, lasting = lasting, layout = false }
   for word in text:gmatch('%S+') do
     if word == '+' then
       enforced = #parsed
     else
       local rule = rule_of(word, store)
       parsed[#parsed + 1] = rule
-      if rule.amount or not rule.window then
+      if not rule.cycle then
         lasting[#lasting + 1] = rule
       elseif not longest or rule.window > longest.window then
         longest = rule
@@ -88,8 +96,6 @@ function rules.parse(text, store)
     end
   end
   lasting[#lasting + 1] = longest
-  parsed.enforced, parsed.lasting = enforced or #parsed, lasting
+  parsed.enforced = enforced or #parsed
   return parsed
 end
-
-return rules

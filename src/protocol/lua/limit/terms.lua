@@ -2,7 +2,7 @@
 -- protocol/limit/fields.rs writes the fields that are read here.
 
 local fault = require('fault')
-local rules = require('limit.rules')
+local rules_of = require('limit.rules')
 
 ---@class Store where a command finds terms, and logs refusals
 ---@field get fun(field: string): string?
@@ -26,7 +26,7 @@ local function parse(store, field)
   local json = store.get(field)
   if json then
     local terms = cjson.decode(json)
-    terms.rules = rules.parse(terms.rates, store)
+    terms.rules = rules_of(terms.rates, store)
     store.parsed[field] = terms
     return terms
   end

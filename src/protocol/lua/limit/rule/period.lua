@@ -1,9 +1,7 @@
 -- A quota of `size` that resets at the times of a calendar. The functions are described in rules.lua.
 --
--- `part` is the next reset. Lua knows no zones, so the times come from rule/limit/resets.rs, as "first+step,"
+-- `past` is the next reset. Lua knows no zones, so the times come from rule/limit/resets.rs, as "first+step,"
 -- for each run of evenly spaced resets, in seconds. A run lasts until the next begins.
-
-local fault = require('fault')
 
 local period = {}
 
@@ -21,30 +19,26 @@ local function around(rule, now)
     first, step = next_first, next_step
   end
   local why = "a quota's resets are not known this far ahead; check Redis's clock, and restart refilld"
-  return 0, fault.raise(why) --[[@as integer]]
+  return 0, require('fault').raise(why) --[[@as integer]]
 end
 
-function period.advance(rule, num, part, past, _, now)
-  if now >= part then
-    return rule.size, select(2, around(rule, now)), past
+function period.advance(rule, num, past, _, now)
+  if now >= past + 0 then
+    return rule.size, ('%d'):format(select(2, around(rule, now)))
   end
-  return num, part, past
+  return num, past
 end
 
-function period.spend(num, part, cost)
-  return num - cost, part
+function period.refund(rule, num, past, amount)
+  return math.min(num + amount, rule.size), past
 end
 
-function period.refund(rule, num, part, past, amount)
-  return math.min(num + amount, rule.size), part, past
+function period.wait(_, _, past, _, now)
+  return past - now
 end
 
-function period.wait(_, _, part, _, _, now)
-  return part - now
-end
-
-function period.ends(_, _, part)
-  return part
+function period.ends(_, _, past)
+  return past + 0
 end
 
 function period.uses(rule, num)
@@ -56,18 +50,18 @@ function period.start(rule, uses, time)
   for _, use in ipairs(uses) do
     num = num - (time - use.age >= from and use.count or 0)
   end
-  return num, to, ''
+  return num, ('%d'):format(to)
 end
 
 --- The reset to wait for after the clock has stepped back. The one already passed must not come twice,
 --- and a clock that was far ahead must not hold the quota until then.
 ---@param rule Rule
----@param part integer
+---@param past string
 ---@param now integer
----@return integer
-function period.latest_reset(rule, part, now)
-  local _, upcoming = around(rule, now)
-  return part <= upcoming and part or math.min(part, (select(2, around(rule, upcoming))))
+---@return string
+function period.latest_reset(rule, past, now)
+  local reset, _, upcoming = past + 0, around(rule, now)
+  return reset <= upcoming and past or ('%d'):format(math.min(reset, (select(2, around(rule, upcoming)))))
 end
 
 return period

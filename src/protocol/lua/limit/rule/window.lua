@@ -1,58 +1,50 @@
 -- A rolling window: never more than `size` in any `window` ms. The functions are described in rules.lua.
 --
--- Use is counted in slices of time, each from its last use. `part` is the use in the slice of the count's time.
--- `past` has "stamp:count," for each earlier slice, oldest first. A stamp is a time modulo three windows,
--- which keeps it short; no slice gets that old. Times are rounded down, so use counts for 1 ms more.
+-- Use is counted in slices of time, each from its last use. `past` is the sum of the slices before that of the count's
+-- time, then ",stamp:count" for each, oldest first. What else is missing from `num` was used in the newest slice.
+-- A stamp is a time modulo `cycle`, three windows, which keeps it short; no slice gets that old. Times are
+-- rounded down, so use counts for 1 ms more.
 
-local CYCLE = 3
-local ENTRY = '^(%d+):(%d+),()'
 local format, match = string.format, string.match
 
 local window = {}
 
-function window.advance(rule, num, part, past, time, now)
+function window.advance(rule, num, past, time, now)
   local length = rule.window
   if now - time > length then
-    return rule.size, 0, ''
+    return rule.size, '0'
   end
-  local cycle, at = CYCLE * length, 1
-  while at <= #past do
-    local stamp, count, after = match(past, ENTRY, at)
-    if (now - stamp) % cycle <= length then
-      break
-    end
-    num, at = num + count, after
+  local sum, first, stamp = match(past, '^(%d+)(),?(%d*)')
+  local at, newest = first, rule.size - num - sum
+  while stamp ~= '' and (now - stamp) % rule.cycle > length do
+    local count
+    count, at, stamp = match(past, '^,%d+:(%d+)(),?(%d*)', at)
+    num = num + count
   end
-  past = at > 1 and past:sub(at) or past
-  if part > 0 and time < now - now % rule.slice then
-    return num, 0, past .. format('%d:%d,', time % cycle, part)
+  if newest > 0 and time < now - now % rule.slice then
+    return num, format('%d%s,%d:%d', rule.size - num, past:sub(at), time % rule.cycle, newest)
   end
-  return num, part, past
-end
-
-function window.spend(num, part, cost)
-  return num - cost, part + cost
+  return num, at > first and format('%d%s', rule.size - num - newest, past:sub(at)) or past
 end
 
 --- It comes off the newest use, which is most likely the request that is being refunded.
-function window.refund(rule, num, part, past, amount)
-  amount = math.min(amount, rule.size - num)
-  local owed = amount - part
+function window.refund(rule, num, past, amount)
+  num = math.min(num + amount, rule.size)
+  local sum, slices = match(past, '^(%d+)(.*)')
+  local owed = sum - (rule.size - num)
   while owed > 0 do
-    local before, stamp, count = match(',' .. past, '^(.*,)(%d+):(%d+),$')
-    past = before:sub(2) .. (count - owed > 0 and format('%s:%d,', stamp, count - owed) or '')
+    local before, stamp, count = match(slices, '^(.*),(%d+):(%d+)$')
+    slices = count - owed > 0 and format('%s,%s:%d', before, stamp, count - owed) or before
     owed = owed - count
   end
-  return num + amount, math.max(part - amount, 0), past
+  return num, format('%d%s', math.min(sum + 0, rule.size - num), slices)
 end
 
-function window.wait(rule, num, _, past, time, now, cost)
-  local at = 1
-  while at <= #past do
-    local stamp, count, after = match(past, ENTRY, at)
-    num, at = num + count, after
+function window.wait(rule, num, past, time, now, cost)
+  for stamp, count in past:gmatch(',(%d+):(%d+)') do
+    num = num + count
     if num >= cost then
-      return rule.window + 1 - (now - stamp) % (CYCLE * rule.window)
+      return rule.window + 1 - (now - stamp) % rule.cycle
     end
   end
   -- A rate of 0 never has enough, and says to ask again after a window.
@@ -63,25 +55,24 @@ function window.ends(rule, _, _, now)
   return now - now % rule.slice + rule.slice + rule.window
 end
 
-function window.uses(rule, _, part, past, time)
+function window.uses(rule, num, past, time)
   local uses = {}
-  for stamp, count in past:gmatch('(%d+):(%d+)') do
-    uses[#uses + 1] = { age = (time - stamp) % (CYCLE * rule.window), count = count + 0 }
+  for stamp, count in past:gmatch(',(%d+):(%d+)') do
+    uses[#uses + 1] = { age = (time - stamp) % rule.cycle, count = count + 0 }
   end
-  uses[#uses + 1] = { age = 0, count = part }
+  uses[#uses + 1] = { age = 0, count = rule.size - num - match(past, '^%d+') }
   return uses
 end
 
 function window.start(rule, uses, time)
-  local num, part, past, last = rule.size, 0, '', time - rule.window - 1
+  local num, past, last = rule.size, '0', time - rule.window - 1
   for _, use in ipairs(uses) do
     if use.age <= rule.window and use.count > 0 then
-      num, part, past = window.advance(rule, num, part, past, last, time - use.age)
-      num, part = window.spend(num, part, use.count)
-      last = time - use.age
+      num, past = window.advance(rule, num, past, last, time - use.age)
+      num, last = num - use.count, time - use.age
     end
   end
-  return window.advance(rule, num, part, past, last, time)
+  return window.advance(rule, num, past, last, time)
 end
 
 return window

@@ -48,7 +48,7 @@ end
 ---@return Store
 function library.open(loaded)
   if loaded.is_shared and is_another_database(loaded) then
-    return require('limit.store.hash').open(loaded.root)
+    return require('limit.store.hash')(loaded.root)
   end
   own = own or { parsed = {}, log_refusal = log_refusal, get = function(field) return loaded.fields[field] end }
   return own
