@@ -88,7 +88,8 @@ pub(super) fn functions(keys: &Keys, limits: &[Limit], fields: &Fields) -> (Stri
         fields.iter().map(|(field, value)| format!("[{}] = {},\n", literal(field), literal(value))).collect();
     let lead = format!(
         "local library = {{ root = {}, fields = {{\n{entries}}} }}\n\
-        local function open() return require('limit.store.library').open(library) end\n",
+        local function open()\n  \
+        return not library.is_shared and library.store or require('limit.store.library').open(library)\nend\n",
         literal(&root(keys))
     );
     let served = limits.iter().map(Some).chain([None]);

@@ -5,7 +5,6 @@
 -- Reply  1 or 0; with DETAIL or HEADERS, see detail.lua and headers.lua
 
 local clock = require('clock')
-local fault = require('fault')
 local find_terms = require('limit.terms')
 local subject = require('limit.subject')
 
@@ -15,19 +14,11 @@ local subject = require('limit.subject')
 ---@field stem? string what that limit's keys start with
 ---@field open fun(root: string): Store
 
-local MOST_KEYS = 16
 local load, save = subject.load, subject.save
 
----@param keys string[]
----@param context LimitContext
-local function check_keys(keys, context)
-  if context.name then
-    fault.raise("give one key, '" .. context.stem .. "<subject>'")
-  elseif #keys < 1 or #keys > MOST_KEYS then
-    fault.raise('give 1 to ' .. MOST_KEYS .. " keys, each '" .. context.root .. "<limit>:<subject>'")
-  end
-  require('arguments').check_distinct(keys)
-end
+--- Those of the call under way. A function keeps the table for its next call, since garbage is much of its cost.
+---@type Subject[]
+local states = {}
 
 ---@param keys string[]
 ---@param args string[]
@@ -39,13 +30,11 @@ return function(keys, args, context)
     cost, plan, form = require('limit.options').parse(args)
   end
   if #keys ~= 1 then
-    check_keys(keys, context)
+    require('limit.options').check_keys(keys, context)
   end
 
-  local store, now = context.open(context.root), clock.now()
-  ---@type any[] it has room for one, which saves growing it
-  local states = { false }
-  local allowed = true
+  local store, now, allowed = context.open(context.root), clock.now(), true
+  states[#keys + 1] = nil
   for i = 1, #keys do
     local terms = find_terms(context, store, keys[i], plan)
     if cost > 1 then
@@ -56,7 +45,7 @@ return function(keys, args, context)
   end
 
   for i = 1, cost == 0 and 0 or #keys do
-    local state = states[i] --[[@as Subject]]
+    local state = states[i]
     if state.refuses then
       store.log_refusal(state.terms.name, keys[i], now)
       if state.terms.block and not state.blocked then

@@ -30,7 +30,7 @@ function detail.reply(states, allowed, cost, now)
   local wanted, fewest, longest = cost == 0 and 1 or (allowed and 0 or cost), UNLIMITED, 0
   for _, state in ipairs(states) do
     local is_enforced = not state.terms.shadow
-    for i = 1, (is_enforced or #states == 1) and state.terms.rules.enforced or 0 do
+    for i = 1, (is_enforced or not states[2]) and state.terms.rules.enforced or 0 do
       local left, wait = detail.of_rule(state, i, wanted, now)
       fewest, longest = math.min(fewest, left), math.max(longest, is_enforced and wanted > 0 and wait or 0)
     end

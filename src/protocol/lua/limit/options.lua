@@ -1,10 +1,11 @@
--- Reads the arguments of `allow`: [<cost>] [PLAN <name>] [DETAIL | HEADERS].
+-- Reads and checks what `allow` is given beyond one key: more keys, and [<cost>] [PLAN <name>] [DETAIL | HEADERS].
 -- A cost of 0 only looks, and a negative one is a refund.
 
 local arguments = require('arguments')
 local fault = require('fault')
 
 local LARGEST = 1e12
+local MOST_KEYS = 16
 
 local options = {}
 
@@ -29,6 +30,17 @@ function options.parse(args)
     at = at + 1
   end
   return cost, plan, form
+end
+
+---@param keys string[] not just one
+---@param context LimitContext
+function options.check_keys(keys, context)
+  if context.name then
+    fault.raise("give one key, '" .. context.stem .. "<subject>'")
+  elseif #keys < 1 or #keys > MOST_KEYS then
+    fault.raise('give 1 to ' .. MOST_KEYS .. " keys, each '" .. context.root .. "<limit>:<subject>'")
+  end
+  arguments.check_distinct(keys)
 end
 
 ---@param terms Terms

@@ -20,7 +20,7 @@
 
 local FORMAT = 3
 local NO_USES = {}
-local format = string.format
+local try, decode, format = redis.pcall, cjson.decode, string.format
 
 local subject = {}
 
@@ -31,14 +31,15 @@ local subject = {}
 ---@param is_exact boolean
 ---@return Subject
 local function read(raw, terms, now, cost, is_exact)
-  local state, rules = raw and cjson.decode(raw) or { num = {}, past = {}, time = now }, terms.rules
+  local state, rules = raw and decode(raw) or { num = {}, past = {}, time = now }, terms.rules
   if not raw then
     for i = 1, #rules do
       state.num[i], state.past[i] = rules[i].kind.start(rules[i], NO_USES, now)
     end
-  elseif state.v > FORMAT then
-    error({ newer = state.v })
-  elseif state.rates ~= terms.rates or state.time > now or state.v < FORMAT then
+  elseif state.v ~= FORMAT or state.rates ~= terms.rates or state.time > now then
+    if state.v > FORMAT then
+      error({ newer = state.v })
+    end
     require('limit.amend')(state, rules, now)
     state.changed, state.v = true, nil
   end
@@ -49,11 +50,13 @@ local function read(raw, terms, now, cost, is_exact)
     state.blocked = state.blocked + (terms.block or 0) > now and state.blocked or nil
     state.refuses = state.blocked and enforced > 0
   end
-  -- A refusal that writes nothing needs only the one rule that is short.
-  for i = 1, (is_exact or terms.block or state.changed) and 0 or enforced do
-    if num[i] < cost and rules[i].kind.advance(rules[i], num[i], past[i], time, now) < cost then
-      state.refuses = true
-      return state
+  for i = 1, enforced do
+    -- A refusal that writes nothing needs only the one rule that is short.
+    if num[i] < cost and not (is_exact or terms.block or state.changed) then
+      if rules[i].kind.advance(rules[i], num[i], past[i], time, now) < cost then
+        state.refuses = true
+        return state
+      end
     end
   end
   for i = 1, #rules do
@@ -76,7 +79,7 @@ end
 ---@param is_exact boolean bring them all the way
 ---@return Subject
 function subject.load(key, terms, now, cost, is_exact)
-  local raw = redis.pcall('GET', key)
+  local raw = try('GET', key)
   local ok, state = pcall(read, raw, terms, now, cost, is_exact)
   if not ok then
     require('limit.unreadable')(key, raw, state)

@@ -19,6 +19,8 @@ local rules_of = require('limit.rules')
 ---@field plans? boolean whether the limit has any
 ---@field overrides? boolean
 
+local find = string.find
+
 ---@param store Store
 ---@param field string
 ---@return Terms?
@@ -33,26 +35,18 @@ local function parse(store, field)
 end
 
 ---@param context LimitContext
----@param key string
----@return string
-local function limit_of(context, key)
-  local start = context.stem or context.root
-  local is_ours = #key > #start and key:find(start, 1, true) == 1
-  local name = is_ours and (context.name or key:match('^([%l%d_]+):.', #start + 1))
-  if not name then
-    local form = context.stem or (context.root .. '<limit>:')
-    fault.raise("a key must be '" .. form .. "<subject>', not '" .. key:sub(1, 100) .. "'")
-  end
-  return name --[[@as string]]
-end
-
----@param context LimitContext
 ---@param store Store
 ---@param key string
 ---@param plan? string
 ---@return Terms
 return function(context, store, key, plan)
-  local name = limit_of(context, key)
+  local start = context.stem or context.root
+  local is_ours = #key > #start and find(key, start, 1, true) == 1
+  local name = is_ours and (context.name or key:match('^([%l%d_]+):.', #start + 1)) --[[@as string]]
+  if not name then
+    local form = context.stem or (context.root .. '<limit>:')
+    fault.raise("a key must be '" .. form .. "<subject>', not '" .. key:sub(1, 100) .. "'")
+  end
   local terms = store.parsed[name] or parse(store, name) or fault.raise("there is no limit named '" .. name .. "'")
   local override = terms.overrides and store.get(key:sub(#context.root + 1))
   if plan and terms.plans then

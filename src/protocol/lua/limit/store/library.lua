@@ -9,6 +9,7 @@ local refusals = require('limit.refusals')
 ---@field digest string
 ---@field fields table<string, string>
 ---@field is_shared? boolean another database is known to have the same prefix
+---@field store? Store its own, once it has been opened
 
 ---@class Log
 ---@field began integer
@@ -22,7 +23,7 @@ local KEPT, LONGEST = refusals.KEPT, refusals.LONGEST
 
 ---@type table<string, Log>
 local logs = {}
-local own, checked = nil, 0
+local checked = 0
 
 local library = {}
 
@@ -50,8 +51,9 @@ function library.open(loaded)
   if loaded.is_shared and is_another_database(loaded) then
     return require('limit.store.hash')(loaded.root)
   end
-  own = own or { parsed = {}, log_refusal = log_refusal, get = function(field) return loaded.fields[field] end }
-  return own
+  loaded.store = loaded.store
+    or { parsed = {}, log_refusal = log_refusal, get = function(field) return loaded.fields[field] end }
+  return loaded.store
 end
 
 --- Tells a daemon whether to load its library in place of this one.
