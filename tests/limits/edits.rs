@@ -88,12 +88,22 @@ fn a_subject_of_format_2_or_3_opens_whole() {
 }
 
 #[test]
+fn converting_a_subject_does_not_put_off_its_next_request() {
+    let bench = Bench::new("rates = '1/h'");
+    let state = r#"{"v":2,"num":[0],"part":[1],"time":1800000000000,"rates":"1/3600000","past":[""]}"#;
+    bench.redis.try_run::<()>(&["SET", ALICE, state]).unwrap();
+    assert_eq!(bench.at(140_000).ask("1"), (0, 0, 3_460_001));
+    assert_eq!(bench.at(3_600_001).one(), 1);
+}
+
+#[test]
 fn a_key_that_is_not_a_subjects_is_left_alone() {
     let bench = Bench::new("rates = '60/m'");
     for (value, cause) in [
         ("hello", "does not hold"),
         ("7", "does not hold"),
         (r#"{"v":1}"#, "does not hold"),
+        (r#"{"v":3,"num":[5],"time":1800000000000,"rates":"60/60000","past":[]}"#, "does not hold"),
         (r#"{"v":4}"#, "newer refilld"),
     ] {
         bench.redis.run::<()>(&format!("SET {ALICE} {value}"));

@@ -14,9 +14,7 @@ local subject = require('limit.subject')
 ---@field stem? string what that limit's keys start with
 ---@field open fun(root: string): Store
 
-local load, save = subject.load, subject.save
-
---- Those of the call under way. A function keeps the table for its next call, since garbage is much of its cost.
+--- The call's subjects, up to the first nil. An FCALL reuses the last one's table, since garbage is much of its cost.
 ---@type Subject[]
 local states = {}
 
@@ -40,7 +38,7 @@ return function(keys, args, context)
     if cost > 1 then
       require('limit.options').check_cost(terms, cost)
     end
-    local state = load(keys[i], terms, now, cost, form ~= nil or cost < 0)
+    local state = subject.load(keys[i], terms, now, cost, form ~= nil or cost < 0)
     allowed, states[i] = allowed and (terms.shadow or not state.refuses), state
   end
 
@@ -61,7 +59,7 @@ return function(keys, args, context)
       state.changed = #num > 0
     end
     if state.changed then
-      save(keys[i], state, now)
+      subject.save(keys[i], state, now)
     end
   end
 

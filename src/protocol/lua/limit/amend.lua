@@ -1,5 +1,4 @@
--- A subject's counts under other rules than they were stored with, from an older format, or after the clock has
--- stepped back.
+-- A subject's counts under other rules than they were stored with, or after the clock has stepped back.
 --
 -- A rule that is still there keeps its use. A new one starts with the use of those that it replaces.
 -- One that goes is kept aside for as long as its use would count, since an edit may be undone.
@@ -21,13 +20,13 @@ local rules_of = require('limit.rules')
 local MOST_KEPT = 32
 
 --- Time that the clock stepped back counts as no time.
----@param counts Counts|{ part: integer[]? }
+---@param counts Counts
 ---@param step integer
 ---@param formers Former[]
 ---@param is_kept boolean
 local function gather(counts, step, formers, is_kept)
   for i, rule in ipairs(rules_of(counts.rates)) do
-    local num, past = counts.num[i] + 0, counts.part and require('limit.older')(counts, i, rule) or counts.past[i]
+    local num, past = counts.num[i] + 0, counts.past[i]
     local time, uses = counts.time - step, rule.kind.uses(rule, num, past, counts.time)
     if step > 0 and rule.cycle then
       num, past = rule.kind.start(rule, uses, time)

@@ -1,15 +1,28 @@
--- Reads the counts of formats 1 and 2, which kept a number of each rule in `part`.
+-- Converts the counts of formats 1 and 2, which kept one more number for each rule, in `part`.
 --
 -- For a window that was the use in its newest slice, and `past` had "stamp:count," for each of the others.
 -- Format 1 has only token buckets.
 
----@param counts Counts|{ part: integer[] }
----@param i integer which rule's
----@param rule Rule
----@return string past
-return function(counts, i, rule)
-  if not rule.cycle then
-    return ('%d'):format(counts.part[i])
+local rules_of = require('limit.rules')
+
+---@class OlderCounts: Counts
+---@field part integer[]
+---@field kept? OlderCounts
+
+---@param counts OlderCounts it is changed in place
+local function convert(counts)
+  local past = {}
+  for i, rule in ipairs(rules_of(counts.rates)) do
+    if rule.cycle then
+      past[i] = ('%d%s'):format(rule.size - counts.num[i] - counts.part[i], (',' .. counts.past[i]):sub(1, -2))
+    else
+      past[i] = ('%d'):format(counts.part[i])
+    end
   end
-  return ('%d%s'):format(rule.size - counts.num[i] - counts.part[i], (',' .. counts.past[i]):sub(1, -2))
+  counts.past = past
+  if counts.kept then
+    convert(counts.kept)
+  end
 end
+
+return convert

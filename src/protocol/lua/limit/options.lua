@@ -32,7 +32,8 @@ function options.parse(args)
   return cost, plan, form
 end
 
----@param keys string[] not just one
+--- For a call with no key, or several.
+---@param keys string[]
 ---@param context LimitContext
 function options.check_keys(keys, context)
   if context.name then

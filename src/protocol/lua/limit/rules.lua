@@ -5,7 +5,7 @@
 -- Those after a `+` belong to the limit's other plans: they count use, and refuse nothing.
 --
 -- A rule's count is two values: `num`, the whole tokens left, and `past`, a text of its kind's own.
--- To spend is to lower `num`, and nothing else.
+-- To spend is to lower `num`, and nothing else. Use under another plan can take it below 0.
 
 ---@class Rule
 ---@field kind Kind
@@ -15,9 +15,9 @@
 ---@field slice integer `advance` may be put off within one multiple of this, as long as enough is left
 ---@field window? integer ms
 ---@field cycle? integer only for a rolling window; see rule/window.lua
----@field amount? integer
+---@field amount? integer only for a token bucket, which gains this many each `period` ms
 ---@field period? integer
----@field resets? fun(): string? the calendar's times
+---@field resets? fun(): string? only for a quota that resets: its calendar's times
 
 ---@class Rules
 ---@field [integer] Rule

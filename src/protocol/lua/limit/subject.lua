@@ -18,7 +18,7 @@
 ---@field changed? boolean it differs from what is stored by more than the passing of time
 ---@field refuses? boolean
 
-local FORMAT = 3
+local FORMAT, START = 3, '{"v":3,"num":['
 local NO_USES = {}
 local try, decode, format = redis.pcall, cjson.decode, string.format
 
@@ -36,15 +36,20 @@ local function read(raw, terms, now, cost, is_exact)
     for i = 1, #rules do
       state.num[i], state.past[i] = rules[i].kind.start(rules[i], NO_USES, now)
     end
-  elseif state.v ~= FORMAT or state.rates ~= terms.rates or state.time > now then
-    if state.v > FORMAT then
-      error({ newer = state.v })
-    end
+  elseif state.v > FORMAT then
+    error({ newer = state.v })
+  elseif state.v < FORMAT then
+    require('limit.older')(state)
+  end
+  if raw and (state.rates ~= terms.rates or state.time > now) then
     require('limit.amend')(state, rules, now)
     state.changed, state.v = true, nil
+  elseif #state.past ~= #rules then
+    error('damaged')
   end
   state.terms = terms
 
+  -- Nothing refuses a look or a refund.
   local num, past, time, enforced = state.num, state.past, state.time, cost > 0 and rules.enforced or 0
   if state.blocked then
     state.blocked = state.blocked + (terms.block or 0) > now and state.blocked or nil
@@ -71,7 +76,7 @@ local function read(raw, terms, now, cost, is_exact)
   return state
 end
 
---- Brings the counts as far up to `now` as it takes to tell whether they refuse `cost`, and to spend it if not.
+--- Sets `refuses`. The counts are brought only as far up to `now` as that, or spending `cost`, needs.
 ---@param key string
 ---@param terms Terms
 ---@param now integer
@@ -93,7 +98,7 @@ end
 ---@return string format for `num`, `time` and `past`
 local function layout_of(count, text, more)
   local numbers, texts = (',%d'):rep(count):sub(2), (',"%s"'):rep(count):sub(2)
-  return '{"v":3,"num":[' .. numbers .. '],"time":%d,"rates":"' .. text .. '","past":[' .. texts .. ']' .. more .. '}'
+  return START .. numbers .. '],"time":%d,"rates":"' .. text .. '","past":[' .. texts .. ']' .. more .. '}'
 end
 
 --- It starts with room for two rules.

@@ -10,6 +10,7 @@ return function(key, raw, caught)
     error(raw)
   end
   caught = type(caught) == 'table' and caught or {}
-  local why = caught.newer and 'has format ' .. caught.newer .. ', from a newer refilld; upgrade this one'
+  local why = caught.newer
+    and 'has format ' .. caught.newer .. ", from a newer refilld; upgrade this one, or read the script's SHA again"
   fault.raise(caught.fault or ("the key '%s' %s"):format(key, why or "does not hold a limit's state; delete it"))
 end

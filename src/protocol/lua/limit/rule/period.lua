@@ -1,6 +1,6 @@
 -- A quota of `size` that resets at the times of a calendar. The functions are described in rules.lua.
 --
--- `past` is the next reset. Lua knows no zones, so the times come from rule/limit/resets.rs, as "first+step,"
+-- Its `past` is the next reset. Lua knows no zones, so the times come from rule/limit/resets.rs, as "first+step,"
 -- for each run of evenly spaced resets, in seconds. A run lasts until the next begins.
 
 local period = {}
@@ -22,23 +22,23 @@ local function around(rule, now)
   return 0, require('fault').raise(why) --[[@as integer]]
 end
 
-function period.advance(rule, num, past, _, now)
-  if now >= past + 0 then
+function period.advance(rule, num, reset, _, now)
+  if now >= reset + 0 then
     return rule.size, ('%d'):format(select(2, around(rule, now)))
   end
-  return num, past
+  return num, reset
 end
 
-function period.refund(rule, num, past, amount)
-  return math.min(num + amount, rule.size), past
+function period.refund(rule, num, reset, amount)
+  return math.min(num + amount, rule.size), reset
 end
 
-function period.wait(_, _, past, _, now)
-  return past - now
+function period.wait(_, _, reset, _, now)
+  return reset - now
 end
 
-function period.ends(_, _, past)
-  return past + 0
+function period.ends(_, _, reset)
+  return reset + 0
 end
 
 function period.uses(rule, num)
@@ -56,12 +56,12 @@ end
 --- The reset to wait for after the clock has stepped back. The one already passed must not come twice,
 --- and a clock that was far ahead must not hold the quota until then.
 ---@param rule Rule
----@param past string
+---@param reset string
 ---@param now integer
 ---@return string
-function period.latest_reset(rule, past, now)
-  local reset, _, upcoming = past + 0, around(rule, now)
-  return reset <= upcoming and past or ('%d'):format(math.min(reset, (select(2, around(rule, upcoming)))))
+function period.latest_reset(rule, reset, now)
+  local _, upcoming = around(rule, now)
+  return reset + 0 <= upcoming and reset or ('%d'):format(math.min(reset + 0, (select(2, around(rule, upcoming)))))
 end
 
 return period

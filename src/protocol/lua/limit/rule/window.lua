@@ -1,9 +1,9 @@
 -- A rolling window: never more than `size` in any `window` ms. The functions are described in rules.lua.
 --
--- Use is counted in slices of time, each from its last use. `past` is the sum of the slices before that of the count's
--- time, then ",stamp:count" for each, oldest first. What else is missing from `num` was used in the newest slice.
--- A stamp is a time modulo `cycle`, three windows, which keeps it short; no slice gets that old. Times are
--- rounded down, so use counts for 1 ms more.
+-- Use is counted in slices of time, each from its last use. `past` holds all but the newest slice: their sum, then the
+-- stamp and count of each, oldest first, as in "7,0:3,10000:4". The rest of `size - num` is the newest slice's.
+-- A stamp is a time modulo `cycle`, three windows, which keeps it short; no slice gets that old. Times are rounded
+-- down, so use counts for 1 ms more.
 
 local format, match = string.format, string.match
 
