@@ -3,10 +3,24 @@
 use crate::refills::cursor;
 use crate::support::{Redis, Site, at, wait_until};
 
-/// Moves the clock to just before a time, and waits until the bucket has been refilled after it.
+fn has_commit_since(redis: &Redis, time: &str) -> bool {
+    cursor(&redis.run::<Vec<u8>>("GET refilld:bucket:{b}")) >= at(time)
+}
+
+/// Moves the clock to just before a tick or a reset, and waits for the commit that it calls for.
 fn pass(redis: &Redis, time: &str) {
     redis.set_time(at(time) - 300);
-    wait_until("a commit", || cursor(&redis.run::<Vec<u8>>("GET refilld:bucket:{b}")) >= at(time));
+    wait_until("a commit", || has_commit_since(redis, time));
+}
+
+/// Moves the clock to a time when nothing is due, so the bucket must be touched to get a commit.
+fn touch_at(redis: &Redis, time: &str) {
+    redis.set_time(at(time));
+    wait_until("a commit", || {
+        let touch = "redis.call('LPUSH', 'b', 1) redis.call('RPOP', 'b')";
+        redis.try_run::<()>(&["EVAL", touch, "1", "b"]).unwrap();
+        has_commit_since(redis, time)
+    });
 }
 
 fn berlin_at_half_past_two(start: &str, steps: &[(&str, i64)]) {
@@ -21,14 +35,7 @@ fn berlin_at_half_past_two(start: &str, steps: &[(&str, i64)]) {
         if length > redis.len("b") {
             pass(&redis, time);
         } else {
-            // Nothing is due, so the bucket must be touched to get a commit.
-            redis.set_time(at(time));
-            wait_until("a commit", || {
-                redis
-                    .try_run::<()>(&["EVAL", "redis.call('LPUSH', 'b', 1) redis.call('RPOP', 'b')", "1", "b"])
-                    .unwrap();
-                cursor(&redis.run::<Vec<u8>>("GET refilld:bucket:{b}")) >= at(time)
-            });
+            touch_at(&redis, time);
         }
         assert_eq!(redis.len("b"), length, "at {time}");
     }
@@ -74,7 +81,7 @@ fn a_monthly_quota_resets_at_the_months_end() {
     let _daemon = site.run();
     redis.wait_for_len("b", 400);
     redis.drain("b");
-    pass(&redis, "2031-02-28T23:00Z");
+    touch_at(&redis, "2031-02-28T23:00Z");
     assert_eq!(site.status("b")["quota_left"], 600);
     pass(&redis, "2031-03-01T00:00Z");
     assert_eq!(site.status("b")["quota_left"], 1_000);
