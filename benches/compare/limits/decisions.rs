@@ -7,7 +7,7 @@ use std::time::{Duration, Instant, SystemTime};
 use redis::{Cmd, Connection};
 
 use super::{caller, started};
-use crate::measure::{RUNS, SPELL, load, medians, script};
+use crate::measure::{load, medians, script};
 use crate::report::Report;
 use crate::support::{Daemon, Redis, Site, query, wait_until};
 
@@ -21,15 +21,27 @@ const TIGHT_SECOND: Rates = [ROOMY[0], ("5", "86400")];
 /// All are slow enough that no key expires during the run.
 const CONFIG: &str = "
 limits.user.rates = ['100000/10m', '1000000/d']
-limits.tight.rates = ['100000/10m', '5/d']
+limits.first.rates = ['5/10m', '1000000/d']
+limits.second.rates = ['100000/10m', '5/d']
 limits.bursty.rates = [{ rate = '100000/170d', burst = 100000 }, { rate = '200000/350d', burst = 200000 }]
 limits.brief.rates = ['100000/s', '1000000/m']
 limits.busy.rates = ['1000000/s', '1000000/2s']
 ";
+/// In 0.1 these are token buckets, whose keys expire once they are full again.
+const EARLIER_CONFIG: &str = "
+limits.user.rates = ['100000/170d', '200000/350d']
+limits.first.rates = ['5/170d', '200000/350d']
+limits.second.rates = ['100000/170d', '5/350d']
+";
 const MANY: u32 = 1_000_000;
 const FEW: u32 = 1_000;
 
+/// Rivals differ by less than the machine does from one second to the next, so they take many short turns.
+const TURNS: usize = 41;
+const TURN: Duration = Duration::from_millis(200);
+
 type Ask<'a> = Box<dyn Fn(&mut Connection) + Sync + 'a>;
+type Rival<'a> = (&'a str, &'a Redis, Ask<'a>);
 
 /// The lazy bucket's older form, for one rate. A lost race is a refusal.
 fn watch_and_set(connection: &mut Connection, key: &str, (size, period): (&str, &str)) -> bool {
@@ -92,8 +104,7 @@ fn moving_window(sha: &str, key: &str, (count, period): (&str, &str)) -> Cmd {
 /// A server under the earlier build of refilld that `REFILLD_BENCH_EARLIER` names, if it names one.
 fn earlier_build() -> Option<(Redis, Daemon)> {
     let (binary, redis) = (std::env::var_os("REFILLD_BENCH_EARLIER")?, Redis::start());
-    // In 0.1 these are token buckets, whose keys expire once they are full again.
-    let site = Site::new(&redis, "limits.user.rates = ['100000/170d', '200000/350d']");
+    let site = Site::new(&redis, EARLIER_CONFIG);
     let daemon = site.spawn(Command::new(binary).arg("run").env("REFILLD_CONFIG", site.path()));
     wait_until("the commands", || redis.run("EXISTS refilld:scripts"));
     Some((redis, daemon))
@@ -108,85 +119,112 @@ fn fill(redis: &Redis, call: impl Fn(u32) -> Cmd) {
     }
 }
 
+/// Makes one request for each of a million subjects.
+fn fill_subjects(redis: &Redis) {
+    let [verb, name] = caller(redis, "allow_user", true);
+    fill(redis, |subject| redis::cmd(&verb).arg((&name, 1, format!("refilld:limit:user:{subject}"))).take());
+}
+
+/// Each ratio is the median of those within a turn.
+fn compare(report: &mut Report, case: &str, rivals: &[Rival]) {
+    let mut first = 0.0;
+    let figures = medians(rivals.len(), TURNS, |i| {
+        let (_, redis, ask) = &rivals[i];
+        let load = load(redis, TURN, |connection| {
+            ask(connection);
+            1
+        });
+        if i == 0 {
+            first = load.cpu_per_grant;
+        }
+        [load.grants_per_second, load.cpu_per_grant, load.cpu_per_grant / first]
+    });
+    report.table(&[case, "Decisions a second", "Redis CPU each, µs", "CPU ÷ the first row's"]);
+    for ((name, ..), figures) in rivals.iter().zip(&figures) {
+        report.row(name, figures);
+    }
+}
+
+/// refilld beside its earlier build and Python's `limits`, where those are at hand.
+fn with_peers(report: &mut Report, small: &Redis, large: &Redis) {
+    let sha = moving_window_source().map(|source| [small, large].map(|redis| script(redis, &source)));
+    match &sha {
+        Some([sha, _]) => ROOMY.into_iter().for_each(|rate| {
+            fill(large, |subject| moving_window(sha, &rate_key("user", rate, subject), rate))
+        }),
+        None => eprintln!("Python's limits is left out; `scripts/bench peers` installs it."),
+    }
+    let earlier = earlier_build().zip(earlier_build());
+    if let Some((_, (large, _))) = &earlier {
+        fill_subjects(large);
+    }
+    for (case, limit, rates, subjects, as_function) in [
+        ("A grant on two rates", "user", ROOMY, FEW, true),
+        ("Among 1,000,000 subjects", "user", ROOMY, MANY, true),
+        ("A refusal by the second rate", "second", TIGHT_SECOND, FEW, true),
+        ("A refusal by the first rate", "first", TIGHT_FIRST, FEW, true),
+        ("A grant by EVALSHA", "user", ROOMY, FEW, false),
+    ] {
+        let ask =
+            |redis| refilld(caller(redis, &format!("allow_{limit}"), as_function), limit, subjects, &[]);
+        let redis = if subjects == MANY { large } else { small };
+        let mut rivals = vec![("refilld", redis, ask(redis))];
+        if let Some(((small, _), (large, _))) = &earlier {
+            let redis = if subjects == MANY { large } else { small };
+            rivals.push(("The earlier build", redis, ask(redis)));
+        }
+        if let Some([sha, _]) = &sha {
+            let passes = move |connection: &mut Connection, key: &str, rate: (&str, &str)| {
+                moving_window(sha, key, rate).query(connection).unwrap()
+            };
+            rivals.push(("limits, moving window", redis, each_rate((limit, rates, subjects), passes)));
+        }
+        compare(report, case, &rivals);
+    }
+}
+
+fn other_grants(report: &mut Report, redis: &Redis) {
+    let function = |limit| caller(redis, &format!("allow_{limit}"), true);
+    let (lazy, nothing) = (script(redis, include_str!("../rivals/lazy.lua")), script(redis, "return 0"));
+    let lazily = |connection: &mut _, key: &str, (size, period): (&str, &str)| {
+        query(connection, &["EVALSHA", &lazy, "1", key, size, period]).unwrap()
+    };
+    let rivals = [
+        ("refilld", refilld(function("user"), "user", FEW, &[])),
+        // A subject's calls are far enough apart that most end a slice of the first window.
+        ("refilld, short windows", refilld(function("brief"), "brief", 10 * FEW, &[])),
+        ("refilld, with `HEADERS`", refilld(function("user"), "user", FEW, &["HEADERS"])),
+        ("refilld, with `burst`", refilld(function("bursty"), "bursty", FEW, &[])),
+        ("A script that does nothing", refilld(["EVALSHA".into(), nothing], "user", FEW, &[])),
+        ("Lazy bucket, two Lua calls", each_rate(("lazy", ROOMY, FEW), lazily)),
+        ("Lazy bucket, WATCH", each_rate(("watch", ROOMY, FEW), watch_and_set)),
+    ];
+    compare(report, "Other grants on two rates", &rivals.map(|(name, ask)| (name, redis, ask)));
+}
+
+/// The bytes of a subject that has used every slice of both windows: as JSON, and in Redis.
+fn busy_subject(redis: &Redis) -> [f64; 2] {
+    let ask = refilld(caller(redis, "allow_busy", true), "busy", 1, &[]);
+    let (mut connection, began) = (redis.connect(), Instant::now());
+    while began.elapsed() < Duration::from_secs(3) {
+        ask(&mut connection);
+    }
+    ["STRLEN", "MEMORY USAGE"].map(|command| redis.run(&format!("{command} refilld:limit:busy:0")))
+}
+
 pub fn costs(report: &mut Report) {
     let (small, large) = (Redis::start(), Redis::start());
     let _daemons = [started(&small, CONFIG), started(&large, CONFIG)];
-    let (function, empty) =
-        (|limit| caller(&small, &format!("allow_{limit}"), true), large.info::<f64>("used_memory"));
-    let [verb, name] = function("user");
-    fill(&large, |subject| redis::cmd(&verb).arg((&name, 1, format!("refilld:limit:user:{subject}"))).take());
+    let empty = large.info::<f64>("used_memory");
+    fill_subjects(&large);
     let new_subject = [
         large.run("STRLEN refilld:limit:user:0"),
         (large.info::<f64>("used_memory") - empty) / f64::from(MANY),
     ];
 
-    let lazy = script(&small, include_str!("../rivals/lazy.lua"));
-    let lazily = |connection: &mut _, key: &str, (size, period): (&str, &str)| {
-        query(connection, &["EVALSHA", &lazy, "1", key, size, period]).unwrap()
-    };
-    let sha = moving_window_source().map(|source| [&small, &large].map(|redis| script(redis, &source)));
-    let earlier = earlier_build();
-    let mut rivals = vec![
-        ("refilld", &small, refilld(function("user"), "user", FEW, &[])),
-        ("refilld, 1,000,000 subjects", &large, refilld(function("user"), "user", MANY, &[])),
-        // A subject's calls are far enough apart that most end a slice of the first window.
-        ("refilld, short windows", &small, refilld(function("brief"), "brief", 10 * FEW, &[])),
-        ("refilld, refusing", &small, refilld(function("tight"), "tight", FEW, &[])),
-        ("refilld, with `HEADERS`", &small, refilld(function("user"), "user", FEW, &["HEADERS"])),
-        ("refilld, with `burst`", &small, refilld(function("bursty"), "bursty", FEW, &[])),
-        ("refilld by EVALSHA", &small, refilld(caller(&small, "allow_user", false), "user", FEW, &[])),
-        (
-            "A script that does nothing",
-            &small,
-            refilld(["EVALSHA".into(), script(&small, "return 0")], "user", FEW, &[]),
-        ),
-        ("Lazy bucket, two Lua calls", &small, each_rate(("lazy", ROOMY, FEW), lazily)),
-        ("Lazy bucket, WATCH", &small, each_rate(("watch", ROOMY, FEW), watch_and_set)),
-    ];
-    if let Some((redis, _)) = &earlier {
-        let ask = |as_function| refilld(caller(redis, "allow_user", as_function), "user", FEW, &[]);
-        rivals.extend([
-            ("The earlier build", redis, ask(true)),
-            ("The earlier build by EVALSHA", redis, ask(false)),
-        ]);
-    }
-    if let Some([sha, _]) = &sha {
-        ROOMY.into_iter().for_each(|rate| {
-            fill(&large, |subject| moving_window(sha, &rate_key("roomy", rate, subject), rate))
-        });
-        let passes = move |connection: &mut Connection, key: &str, rate: (&str, &str)| {
-            moving_window(sha, key, rate).query(connection).unwrap()
-        };
-        rivals.extend([
-            ("limits, moving window", &small, each_rate(("roomy", ROOMY, FEW), passes)),
-            ("limits, 1,000,000 subjects", &large, each_rate(("roomy", ROOMY, MANY), passes)),
-            ("limits, refusing at the second rate", &small, each_rate(("second", TIGHT_SECOND, FEW), passes)),
-            ("limits, refusing at the first rate", &small, each_rate(("first", TIGHT_FIRST, FEW), passes)),
-        ]);
-    } else {
-        eprintln!("Python's limits is left out; `scripts/bench peers` installs it.");
-    }
-    let figures = medians(rivals.len(), 2 * RUNS - 1, |i| {
-        let (_, redis, ask) = &rivals[i];
-        let load = load(redis, SPELL, |connection| {
-            ask(connection);
-            1
-        });
-        [load.grants_per_second, load.cpu_per_grant]
-    });
-    report.table(&["A limit of two rates", "Decisions a second", "Redis CPU each, µs", "CPU ÷ refilld's"]);
-    for ((name, ..), [speed, cost]) in rivals.iter().zip(&figures) {
-        report.row(name, &[*speed, *cost, cost / figures[0][1]]);
-    }
-
-    let (ask, mut connection, began) =
-        (refilld(function("busy"), "busy", 1, &[]), small.connect(), Instant::now());
-    while began.elapsed() < Duration::from_secs(3) {
-        ask(&mut connection);
-    }
+    with_peers(report, &small, &large);
+    other_grants(report, &small);
     report.table(&["A subject of two rates", "JSON, bytes", "In Redis, bytes"]);
     report.row("After one request", &new_subject);
-    let sizes =
-        ["STRLEN", "MEMORY USAGE"].map(|command| small.run(&format!("{command} refilld:limit:busy:0")));
-    report.row("Busy for all of both windows", &sizes);
+    report.row("Busy for all of both windows", &busy_subject(&small));
 }
