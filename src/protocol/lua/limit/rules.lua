@@ -32,6 +32,7 @@
 --- `time` is when a count was last written.
 ---@class Kind
 ---@field advance fun(rule: Rule, num: integer, past: string, time: integer, now: integer): integer, string
+---@field left fun(rule: Rule, num: integer, past: string, time: integer, now: integer): integer `advance`'s `num`
 ---@field refund fun(rule: Rule, num: integer, past: string, amount: integer): integer, string
 ---@field wait fun(rule: Rule, num: integer, past: string, time: integer, now: integer, cost: integer): integer
 ---@field ends fun(rule: Rule, num: integer, past: string, now: integer): integer when nothing is left to remember

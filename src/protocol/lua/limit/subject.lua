@@ -58,7 +58,7 @@ local function read(raw, terms, now, cost, is_exact)
   for i = 1, enforced do
     -- A refusal that writes nothing needs only the one rule that is short.
     if num[i] < cost and not (is_exact or terms.block or state.changed) then
-      if rules[i].kind.advance(rules[i], num[i], past[i], time, now) < cost then
+      if rules[i].kind.left(rules[i], num[i], past[i], time, now) < cost then
         state.refuses = true
         return state
       end

@@ -29,6 +29,8 @@ function bucket.advance(rule, num, past, time, now)
   return bucket.with_balance(rule, bucket.balance(rule, num, past) + (now - time) * rule.amount)
 end
 
+bucket.left = bucket.advance
+
 function bucket.refund(rule, num, past, amount)
   return bucket.with_balance(rule, bucket.balance(rule, num, past) + math.min(amount, rule.size) * rule.period)
 end

@@ -29,6 +29,8 @@ function period.advance(rule, num, reset, _, now)
   return num, reset
 end
 
+period.left = period.advance
+
 function period.refund(rule, num, reset, amount)
   return math.min(num + amount, rule.size), reset
 end

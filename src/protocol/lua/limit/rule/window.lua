@@ -9,18 +9,36 @@ local format, match = string.format, string.match
 
 local window = {}
 
-function window.advance(rule, num, past, time, now)
-  local length = rule.window
-  if now - time > length then
-    return rule.size, '0'
-  end
+--- Gives back the use of the slices in `past` that have left the window.
+---@param rule Rule
+---@param num integer
+---@param past string
+---@param now integer
+---@return integer num
+---@return string sum of all the slices
+---@return integer first where they begin
+---@return integer at where those that are still in the window begin
+local function expire(rule, num, past, now)
   local sum, first, stamp = match(past, '^(%d+)(),?(%d*)')
-  local at, newest = first, rule.size - num - sum
-  while stamp ~= '' and (now - stamp) % rule.cycle > length do
+  local at = first
+  while stamp ~= '' and (now - stamp) % rule.cycle > rule.window do
     local count
     count, at, stamp = match(past, '^,%d+:(%d+)(),?(%d*)', at)
     num = num + count
   end
+  return num, sum, first, at
+end
+
+function window.left(rule, num, past, time, now)
+  return now - time > rule.window and rule.size or expire(rule, num, past, now)
+end
+
+function window.advance(rule, before, past, time, now)
+  if now - time > rule.window then
+    return rule.size, '0'
+  end
+  local num, sum, first, at = expire(rule, before, past, now)
+  local newest = rule.size - before - sum
   if newest > 0 and time < now - now % rule.slice then
     return num, format('%d%s,%d:%d', rule.size - num, past:sub(at), time % rule.cycle, newest)
   end
