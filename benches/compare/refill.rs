@@ -13,7 +13,7 @@ const BUCKETS: usize = 20_000;
 const MAX: i64 = 5;
 /// The tokens that a list has when it is refilled.
 const LEFT: [i64; 2] = [0, 2];
-const ROUNDS: usize = 9;
+const ROUNDS: usize = 15;
 const DEPTH: usize = 250;
 /// When in each second the two scripts run. refilld ticks at 0, so each has both cores to itself.
 const SCRIPT_TICKS: [i64; 2] = [333, 667];
@@ -68,19 +68,20 @@ impl Shards {
     /// The median cost of a refill at `tick` ms into each second, after all but `left` of each list's tokens
     /// were taken. Every rival is timed for as long before and after, so each meets caches that are as cold.
     fn cost(&self, left: i64, tick: i64, mut refill: impl FnMut()) -> f64 {
-        let sleep_until = |phase: i64| {
-            sleep(Duration::from_millis((tick + phase - self.0[0].0.now()).rem_euclid(1_000) as u64))
-        };
+        let until = |phase: i64| (tick + phase - self.0[0].0.now()).rem_euclid(1_000);
+        let sleep_until = |phase: i64| sleep(Duration::from_millis(until(phase) as u64));
         sleep_until(-LEAD);
         let mut run = || {
             self.pipe::<()>(|pipeline, list| _ = pipeline.cmd("LTRIM").arg(list).arg(MAX - left).arg(-1));
             let before = self.cpu();
-            sleep_until(0);
+            // To wait for the next tick instead would let the buckets fall asleep.
+            let wait = Some(until(0)).filter(|&wait| wait <= LEAD);
+            sleep(Duration::from_millis(wait.unwrap_or(0) as u64));
             refill();
             sleep_until(-LEAD);
             let used = self.cpu() - before;
             let lengths = self.pipe::<i64>(|pipeline, list| _ = pipeline.llen(list));
-            lengths.iter().all(|&length| length == MAX).then_some(used / BUCKETS as f64)
+            (wait.is_some() && lengths.iter().all(|&length| length == MAX)).then_some(used / BUCKETS as f64)
         };
         // The first round wakes the buckets. One in which a stall let the taking overrun the tick is void.
         run();
