@@ -147,9 +147,12 @@ fn compare(report: &mut Report, case: &str, rivals: &[Rival]) {
 
 /// refilld beside its earlier build and Python's `limits`, where those are at hand.
 fn with_peers(report: &mut Report, small: &Redis, large: &Redis) {
-    let sha = moving_window_source().map(|source| [small, large].map(|redis| script(redis, &source)));
+    let sha = moving_window_source().map(|source| {
+        script(large, &source);
+        script(small, &source)
+    });
     match &sha {
-        Some([sha, _]) => ROOMY.into_iter().for_each(|rate| {
+        Some(sha) => ROOMY.into_iter().for_each(|rate| {
             fill(large, |subject| moving_window(sha, &rate_key("user", rate, subject), rate))
         }),
         None => eprintln!("Python's limits is left out; `scripts/bench peers` installs it."),
@@ -167,13 +170,14 @@ fn with_peers(report: &mut Report, small: &Redis, large: &Redis) {
     ] {
         let ask =
             |redis| refilld(caller(redis, &format!("allow_{limit}"), as_function), limit, subjects, &[]);
-        let redis = if subjects == MANY { large } else { small };
+        let server = |small, large| if subjects == MANY { large } else { small };
+        let redis = server(small, large);
         let mut rivals = vec![("refilld", redis, ask(redis))];
         if let Some(((small, _), (large, _))) = &earlier {
-            let redis = if subjects == MANY { large } else { small };
+            let redis = server(small, large);
             rivals.push(("The earlier build", redis, ask(redis)));
         }
-        if let Some([sha, _]) = &sha {
+        if let Some(sha) = &sha {
             let passes = move |connection: &mut Connection, key: &str, rate: (&str, &str)| {
                 moving_window(sha, key, rate).query(connection).unwrap()
             };
